@@ -165,7 +165,7 @@ impl Call {
     }
 
     pub fn idempotency(&self) -> Option<Idempotency> {
-        let Caller { role, tenant, user, agent } = &self.caller;
+        let Caller { role, tenant, user, agent, .. } = &self.caller;
         let has_key = self.parts.headers.contains_key("idempotency-key");
         has_key
             .then(|| self.body.idempotency(&self.parts, format!("{role:?} {tenant} {user:?} {agent:?}").as_bytes()))

@@ -6,6 +6,8 @@ mod commands;
 mod data_dir;
 mod display;
 mod documents;
+#[cfg(test)]
+mod fuzz;
 mod host;
 mod http;
 mod output;
@@ -18,6 +20,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use tokio::runtime::Builder;
 
+#[cfg(not(test))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -67,7 +67,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn with_file(self) -> Result<Options> {
+    pub fn with_file(self) -> Result<Options> {
         let Some(path) = &self.config else { return Ok(self) };
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         let file: Options =

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use weir_schemas::calendar::CalendarEntry;
 use weir_schemas::calendar::ics::Import;
 use weir_schemas::ir::Definition;
-use weir_schemas::log::{Agent, InboxCursor, Kept, Origin, Resolution, Resource, Role, Tokens};
+use weir_schemas::log::{Agent, InboxCursor, Kept, Origin, Resolution, Resource, Role, SpanRef, Tokens};
 use weir_schemas::mcp::McpListing;
 use weir_schemas::registry::{Registration, TemplateStatus};
 use weir_schemas::requests::{Message, Spawn};
@@ -55,11 +55,13 @@ pub struct Caller {
     pub user: Option<Name>,
     /// Set if it is an agent with its own credential. That is a viewer with no user, and no tenant if it is global.
     pub agent: Option<Name>,
+    /// The span that it calls from, if traces are on.
+    pub trace: Option<SpanRef>,
 }
 
 impl Caller {
     pub fn new(role: Role, tenant: Name, user: Option<Name>) -> Caller {
-        Caller { role, tenant, user, agent: None }
+        Caller { role, tenant, user, agent: None, trace: None }
     }
 
     pub fn of_agent(agent: &Agent) -> Caller {
@@ -229,6 +231,9 @@ pub enum Command {
     Register {
         agent: Name,
     },
+    ResumeEffects {
+        sends_writes: bool,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -303,7 +308,7 @@ pub enum Report {
         run: Id,
         news: LaunchNews,
     },
-    RelationsCopied {
+    Delivered {
         endpoint: Digest,
         through: u64,
     },

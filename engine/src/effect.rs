@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use weir_schemas::cloud_event::EventType;
-use weir_schemas::log::{Entry, Intent};
+use weir_schemas::log::{Entry, Intent, SpanRef};
 use weir_schemas::object::Object;
 use weir_schemas::tool::Tool;
 use weir_schemas::{Digest, Id, Json, Name, Time};
@@ -52,6 +52,8 @@ pub struct ToolCall {
     pub args: Json,
     pub intent: Intent,
     pub timeout_ms: u64,
+    /// The span that its run began under.
+    pub trace: Option<SpanRef>,
 }
 
 impl ToolCall {

@@ -84,7 +84,7 @@ pub enum Row {
         tenant: Option<Name>,
         relation: Digest,
     },
-    RelationsCopied(Digest),
+    Delivered(Digest),
     Credential(Name),
     SigningKeys,
 }

@@ -122,6 +122,7 @@ pub enum Reason {
     Consent {
         consent_id: Id,
     },
+    EffectsPaused,
 }
 
 impl Trace {
@@ -215,7 +216,11 @@ impl Trace {
         let needs_person = |wait: &Wait| {
             matches!(
                 wait.reason,
-                Reason::Approval { .. } | Reason::Consent { .. } | Reason::Resolution { .. } | Reason::Parked { .. }
+                Reason::Approval { .. }
+                    | Reason::Consent { .. }
+                    | Reason::Resolution { .. }
+                    | Reason::Parked { .. }
+                    | Reason::EffectsPaused
             )
         };
         self.status.has_ended() || self.waiting_for.iter().any(needs_person)
@@ -232,6 +237,7 @@ pub fn may_settle(change: &RunEvent) -> bool {
         || matches!(
             change,
             RunEvent::Parked { .. }
+                | RunEvent::Held
                 | RunEvent::AwaitingConsent { .. }
                 | RunEvent::Step { change: StepEvent::ApprovalRequested(_) | StepEvent::Unresolved { .. }, .. }
         )
@@ -243,19 +249,21 @@ fn waits(run: &Run) -> Vec<Wait> {
     }
     let of_run = [
         run.parked.clone().map(|reason| Reason::Parked { reason }),
+        run.is_held.then_some(Reason::EffectsPaused),
         run.paused.then(|| run.consent.map_or(Reason::Paused, |consent_id| Reason::Consent { consent_id })),
         (!run.admitted).then(|| Reason::Slot { key: run.key.clone().filter(|key| !key.is_empty()) }),
     ];
     let of_steps = run.open.iter().filter_map(|(path, step)| {
-        Some(Wait { reason: step_reason(step, run.may_move())?, step: Some(path.clone()), until: step.due() })
+        Some(Wait { reason: step_reason(step, run)?, step: Some(path.clone()), until: step.due() })
     });
     of_run.into_iter().flatten().map(|reason| Wait { reason, step: None, until: None }).chain(of_steps).collect()
 }
 
-fn step_reason(step: &OpenStep, run_may_move: bool) -> Option<Reason> {
+fn step_reason(step: &OpenStep, run: &Run) -> Option<Reason> {
     let tool = step.call().map(|call| call.tool.clone());
     Some(match (&step.phase, &step.action) {
-        (Phase::Ready, _) if run_may_move => Reason::Worker { tool },
+        (Phase::Ready, _) if run.may_move() => Reason::Worker { tool },
+        (Phase::Ready, _) if run.is_held => Reason::EffectsPaused,
         (Phase::Ready, _) => Reason::Paused,
         (Phase::Retrying { error, .. }, _) => Reason::Retry { error: error.clone() },
         (Phase::Approval(asked), _) => {

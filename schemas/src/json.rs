@@ -1,5 +1,6 @@
 //! JSON carried as text: weir parses a value only when an expression looks inside it.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
@@ -213,6 +214,17 @@ impl Json {
     }
 }
 
+thread_local! {
+    static LINKS_MET: RefCell<Option<Vec<Arc<Link>>>> = const { RefCell::new(None) };
+}
+
+/// The objects that a stored value names. Encoding it finds them, so no new field or variant can be overlooked.
+pub fn links_in(value: &impl Serialize) -> Vec<Arc<Link>> {
+    LINKS_MET.set(Some(Vec::new()));
+    drop(postcard::to_io(value, std::io::sink()));
+    LINKS_MET.take().unwrap_or_default()
+}
+
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match (self, serializer.is_human_readable()) {
@@ -224,7 +236,10 @@ impl Serialize for Json {
                 map.end()
             }
             (Json::Inline(raw), false) => serializer.serialize_newtype_variant("Json", 0, "Inline", raw),
-            (Json::Stored(link), false) => serializer.serialize_newtype_variant("Json", 1, "Stored", link),
+            (Json::Stored(link), false) => {
+                LINKS_MET.with_borrow_mut(|met| met.iter_mut().for_each(|met| met.push(link.clone())));
+                serializer.serialize_newtype_variant("Json", 1, "Stored", link)
+            }
         }
     }
 }

@@ -57,6 +57,9 @@ const SALT_BITS: u32 = 24;
 const LOW_POSITION_BITS: u32 = 62 - SALT_BITS;
 
 impl Id {
+    /// How many it has room for.
+    pub const POSITIONS: u64 = 1 << (LOW_POSITION_BITS + 12);
+
     pub fn new(time: Time, position: u64, salt: u64) -> Id {
         let position = u128::from(position);
         let high = (time.0 as u128) << 80 | 0x7 << 76 | (position >> LOW_POSITION_BITS & 0xfff) << 64;
@@ -67,6 +70,10 @@ impl Id {
     pub fn position(self) -> u64 {
         let bits = self.0.as_u128();
         ((bits >> 64 & 0xfff) << LOW_POSITION_BITS | bits >> SALT_BITS & ((1 << LOW_POSITION_BITS) - 1)) as u64
+    }
+
+    pub fn time(self) -> Time {
+        Time((self.0.as_u128() >> 80) as i64)
     }
 
     pub fn parse(text: &str) -> Option<Id> {

@@ -22,6 +22,13 @@ pub struct Object {
     pub bytes: Vec<u8>,
 }
 
+/// The names of the objects that this one is built around. `None` if the bytes are not those that it is named by.
+pub fn inner_objects(name: &str, bytes: &[u8]) -> Option<Vec<String>> {
+    name.strip_suffix(blake3::hash(bytes).to_hex().as_str())?;
+    let name_of = |piece| if let Piece::Object(link) = piece { Some(link.name.clone()) } else { None };
+    Some(crate::log::decode::<Vec<Piece>>(bytes).ok()?.into_iter().filter_map(name_of).collect())
+}
+
 /// Turns values into [`Json`], and adds the large ones to `unwritten`. Those must reach the object store before
 /// any frame names them.
 pub struct Keeper<'a> {

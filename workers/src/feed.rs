@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_nats::jetstream::stream::{Config, PersistenceMode, Republish, Stream, SubjectTransform};
 use tokio::sync::watch;
+use weir_schemas::Time;
 use weir_schemas::names::NOBODY;
 
 use crate::jetstream::{Account, NO_DUPLICATE_WINDOW, RETRY_PAUSE, guard_header, message_at};
@@ -109,16 +110,6 @@ async fn resume_point(worker: &Worker, stream: &Stream) -> Result<(u64, u64)> {
         }
     }
     let max_age = stream.cached_info().config.max_age;
-    let is_expired = |position| {
-        views
-            .reader()
-            .get(position)
-            .is_some_and(|record| !max_age.is_zero() && now().ms_since(record.time) >= max_age.as_millis() as u64)
-    };
-    let (mut expired, mut kept) = (0, views.position() + 1);
-    while kept - expired > 1 {
-        let middle = expired.midpoint(kept);
-        *if is_expired(middle) { &mut expired } else { &mut kept } = middle;
-    }
+    let expired = if max_age.is_zero() { 0 } else { views.position_at(Time(now().0 - max_age.as_millis() as i64)) };
     Ok((state.last_sequence, expired))
 }

@@ -2,6 +2,7 @@
 //!
 //! [`Worker`] is the way in. It follows the log or leads it, and callers need not know which.
 
+pub mod backup;
 mod credentials;
 mod executor;
 mod feed;
@@ -24,12 +25,19 @@ pub use credentials::Credential;
 pub use executor::model::{Model, ModelSettings, ModelTable};
 pub use executor::{SearchTable, Services, SmtpTable, list_mcp_tools};
 pub use hub::Logged;
+pub use jetstream::Account;
 pub use spicedb::SpiceDb;
 pub use subscription::Subscription;
 pub use worker::{Config, Progress, Worker};
 
 pub fn now() -> weir_schemas::Time {
     jiff::Timestamp::now().into()
+}
+
+pub fn check_namespace(namespace: &str) -> anyhow::Result<()> {
+    weir_schemas::names::check_name(namespace).map_err(|cause| anyhow::anyhow!("the namespace {cause}"))?;
+    anyhow::ensure!(namespace == namespace.to_lowercase(), "the namespace {namespace:?} must be in lower case");
+    Ok(())
 }
 
 fn random<const BYTES: usize>() -> [u8; BYTES] {

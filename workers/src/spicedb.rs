@@ -77,7 +77,7 @@ type Owed = BTreeMap<Relation, u64>;
 /// Runs for one term of the leader.
 pub async fn run(worker: Arc<Worker>, door: Door, spicedb: SpiceDb) {
     let endpoint = Digest::of(&[spicedb.write_url.as_str().as_bytes()]);
-    let mut recorded: u64 = worker.views().await.archive().get(&Row::RelationsCopied(endpoint)).unwrap_or(0);
+    let mut recorded: u64 = worker.views().await.archive().get(&Row::Delivered(endpoint)).unwrap_or(0);
     let mut changes = worker.subscribe(List::OfType(Owner::All, EventType::RelationsChanged), Some(recorded));
     let (mut read, mut refused) = (recorded, Owed::new());
     let (mut pause, mut retry_at) = (FIRST_PAUSE, Instant::now());
@@ -106,7 +106,7 @@ pub async fn run(worker: Arc<Worker>, door: Door, spicedb: SpiceDb) {
         }
         let through = refused.values().min().map_or(read, |first| first - 1);
         if through > recorded {
-            door.ask(Some(Input::Report(Report::RelationsCopied { endpoint, through }))).await;
+            door.ask(Some(Input::Report(Report::Delivered { endpoint, through }))).await;
             recorded = through;
         }
     }

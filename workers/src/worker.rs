@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
@@ -77,7 +77,7 @@ pub struct Worker {
     pub(crate) route: watch::Sender<Route>,
     pub(crate) stopping: CancellationToken,
     pub(crate) spicedb: Option<SpiceDb>,
-    secret: [u8; 32],
+    pub(crate) secret: [u8; 32],
 }
 
 impl Worker {
@@ -95,8 +95,7 @@ impl Worker {
             model,
             services,
         } = config;
-        weir_schemas::names::check_name(&namespace).map_err(|cause| anyhow::anyhow!("the namespace {cause}"))?;
-        ensure!(namespace == namespace.to_lowercase(), "the namespace {namespace:?} must be in lower case");
+        crate::check_namespace(&namespace)?;
         let path = views_path.clone();
         let opening = tokio::task::spawn_blocking(move || Views::open(&path));
         let (private, public) =

@@ -3,6 +3,7 @@
 mod agents;
 mod apply;
 mod approvals;
+mod backups;
 mod calendar;
 mod compile;
 mod consents;
@@ -101,6 +102,10 @@ pub fn router(api: Arc<Api>) -> Router {
         .route("/v1/drafts", get(drafts::list))
         .route("/v1/drafts/{id}", get(drafts::show).delete(drafts::discard))
         .route("/v1/drafts/{id}/send", post(drafts::send))
+        .route("/v1/verify", post(backups::verify))
+        .route("/v1/backup", get(backups::backup))
+        .route("/v1/effects", get(backups::effects))
+        .route("/v1/effects/resume", post(backups::resume))
         .route("/v1/events", get(events::of_caller))
         .route("/v1/messages", get(messages::list).post(messages::post))
         .route("/v1/messages/verify", post(messages::verify))

@@ -100,6 +100,11 @@ impl Client {
         Ok(self.call(self.http.post(route.0).header("idempotency-key", random::token()).json(body)).await?.1)
     }
 
+    /// For an answer that takes as long as the log is long. It is asked for once.
+    pub async fn start(&self, method: &str, route: Route) -> Result<Response> {
+        self.send(self.http.request(method.parse()?, route.0)).await.map_err(|error| self.explain(error))
+    }
+
     pub async fn delete(&self, route: Route) -> Result<()> {
         self.call(self.http.delete(route.0)).await.map(drop)
     }

@@ -3,6 +3,7 @@
 mod apply;
 mod approvals;
 mod arguments;
+mod backup;
 mod completions;
 mod decide;
 pub mod demo;
@@ -12,6 +13,8 @@ mod list;
 mod logs;
 mod replay;
 mod resolve;
+mod restore;
+mod resume;
 mod run;
 mod runs;
 mod show;
@@ -19,10 +22,12 @@ mod spawn;
 mod status;
 mod stop;
 mod trace;
+mod verify;
 mod whoami;
 
 use anyhow::Result;
 use clap::Subcommand;
+use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -58,6 +63,14 @@ pub enum Command {
     Deny(decide::Options),
     /// Say what became of a write whose outcome is unknown
     Resolve(resolve::Options),
+    /// Check the log, its objects and the views, or a backup
+    Verify(verify::Options),
+    /// Copy a running server's log, objects and keys to a file
+    Backup(backup::Options),
+    /// Write a backup into an empty data directory or namespace
+    Restore(restore::Options),
+    /// Let calls, launches and timers go on after a restore
+    Resume(resume::Options),
     /// Show the server in use, and the key's role there
     Whoami(arguments::Common),
     /// Print a shell's completion script
@@ -83,8 +96,23 @@ impl Command {
             Self::Approve(options) => decide::run(options, "approve").await,
             Self::Deny(options) => decide::run(options, "deny").await,
             Self::Resolve(options) => resolve::run(options).await,
+            Self::Verify(options) => verify::run(options).await,
+            Self::Backup(options) => backup::run(options).await,
+            Self::Restore(options) => restore::run(options).await,
+            Self::Resume(options) => resume::run(options).await,
             Self::Whoami(options) => whoami::run(options).await,
             Self::Completions(options) => completions::run(options),
         }
     }
+}
+
+/// Turns Ctrl-C or SIGTERM into an error, so that what is half written is cleared away.
+async fn unless_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        outcome = work => return outcome,
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    anyhow::bail!("interrupted")
 }

@@ -7,7 +7,10 @@ use super::{failure, items, local_time, text};
 /// Whether waiting any longer is pointless until somebody acts.
 pub fn needs_person(run: &Value) -> bool {
     let is_for_person = |wait: &Value| {
-        matches!(wait["kind"].as_str(), Some("approval" | "consent" | "resolution" | "paused" | "parked"))
+        matches!(
+            wait["kind"].as_str(),
+            Some("approval" | "consent" | "resolution" | "paused" | "parked" | "effects_paused")
+        )
     };
     items(&run["waiting_for"]).iter().any(is_for_person)
 }
@@ -31,6 +34,7 @@ pub fn describe_wait(run: &Value, wait: &Value) -> String {
         "worker" if wait["host"].is_string() => format!("the host `{}` to start it", field("host")),
         "worker" => format!("a worker that serves the tool `{}`", field("tool")),
         "paused" => "its agent to be resumed".to_owned(),
+        "effects_paused" => "an operator, because effects are paused after a restore: weir resume".to_owned(),
         "parked" => "an operator, because the engine has parked it".to_owned(),
         other => other.to_owned(),
     };

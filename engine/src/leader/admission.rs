@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_schemas::log::{Admission, AgentStatus, Event, Mode, Origin, OriginExtra, Resource, RunEvent};
+use weir_schemas::log::{Admission, AgentStatus, Event, Mode, Origin, OriginExtra, Provenance, Resource, RunEvent};
 use weir_schemas::{Digest, Failure, Id, Json, Name, Raw, Refusal, limits};
 
 use super::{Cause, Leader, Moved, Work, launches};
@@ -48,7 +48,7 @@ impl Leader {
             source: edited.as_ref().and_then(|edited| self.unstored(edited)),
             forked_from: Some(from),
             kept,
-            ..OriginExtra::default()
+            ..*self.inherit(self.cause.provenance).unwrap_or_default()
         };
         edited.iter().try_for_each(|edited| self.compile(edited).map(drop))?;
         self.check_capacity(Some(&agent))?;
@@ -98,7 +98,7 @@ impl Leader {
             thread: None,
             hops: 0,
             admission: Admission { key: None, admitted: false },
-            extra: None,
+            extra: self.inherit(self.cause.provenance),
         })
     }
 
@@ -114,7 +114,8 @@ impl Leader {
         let id = self.next_id();
         let admitted = key.as_ref().is_some_and(|key| self.has_room(agent, id, key, &origin));
         Arc::make_mut(&mut origin).admission = Admission { key, admitted };
-        let cause = Cause { hops: origin.hops.saturating_add(1), is_test: origin.mode == Mode::Test };
+        let provenance = Provenance { since: origin.extra().since.unwrap_or(self.now), trace: None };
+        let cause = Cause { hops: origin.hops.saturating_add(1), is_test: origin.mode == Mode::Test, provenance };
         let outer = std::mem::replace(&mut self.cause, cause);
         self.emit(tenant, Some(agent.clone()), Event::Run { run: id, change: RunEvent::Created(origin) });
         self.cause = outer;

@@ -12,7 +12,7 @@ use weir_schemas::time::{DAY_MS, MINUTE_MS, SECOND_MS};
 use weir_schemas::{Failure, Id, Json, Name, Refusal, Time, limits};
 
 use super::steps::spec;
-use super::{Broken, Leader, Moved, Timer, Work, expect};
+use super::{Broken, Leader, Moved, Timer, Work, expect, restores};
 use crate::authority::{self, Consent, Leash, Question, Verdict};
 use crate::command::CallOutcome;
 use crate::effect::{Effect, ToolCall};
@@ -94,9 +94,13 @@ impl Leader {
         let queue = tool.as_ref().map(|tool| tool.queue()).unwrap_or_default();
         let has_turn = self.may_send(&queue, is_next);
         let is_events = call.is_post || tool.as_ref().is_some_and(|tool| tool.writes_events());
-        let intent = (matches!(verdict, Verdict::Go(_)) && (is_events || has_turn)).then(|| {
-            self.intent(open.map(|step| step.attempts), tool.as_ref().is_some_and(|tool| tool.is_repeatable()))
-        });
+        let is_repeatable = tool.as_ref().is_some_and(|tool| tool.is_repeatable());
+        // What only writes events was lost with them.
+        let must_ask =
+            capability.is_some() && !is_events && self.may_have_been_sent(run, open.map(|step| &**step), is_repeatable);
+        let intent = (matches!(verdict, Verdict::Go(_)) && (is_events || has_turn) && !must_ask)
+            .then(|| self.intent(open.map(|step| step.attempts), is_repeatable));
+        let trace = run.origin.trace();
         let (tenant, agent, token) = (run.tenant.clone(), run.agent.clone(), self.next_position());
         let is_retrying = open.is_some_and(|step| step.phase != Phase::Ready);
         let dispatch = Dispatch { decision: verdict.decision(), capability, intent };
@@ -121,7 +125,7 @@ impl Leader {
             },
             (Verdict::Go(_), Some(intent), Some(tool)) => {
                 let timeout_ms = timeout_ms.unwrap_or(DEFAULT_CALL_TIMEOUT_MS);
-                self.send(ToolCall { run: id, step, token, tenant, agent, tool, args, intent, timeout_ms });
+                self.send(ToolCall { run: id, step, token, tenant, agent, tool, args, intent, timeout_ms, trace });
                 return Ok(());
             }
             (Verdict::Go(_), Some(_), None) => {
@@ -129,6 +133,7 @@ impl Leader {
                 self.post_for_run(id, thread, words);
                 flow::completed(expect(text, "the reply's text")?)
             }
+            (Verdict::Go(_), None, _) if must_ask => restores::unresolved("call"),
             (Verdict::Go(_), None, _) => {
                 self.queue_of(&queue).waiting.push_back((id, step));
                 return Ok(());

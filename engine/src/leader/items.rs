@@ -69,6 +69,7 @@ impl Leader {
         let Some(item) = self.item(id) else { return };
         // Runs that set one another off by reminders are a chain like any other, unless they take their time.
         let is_prompt = item.fires_at().is_some_and(|at| at.ms_since(item.created_at) < MINUTE_MS);
+        self.cause.provenance.since = item.fires_at().unwrap_or(self.now);
         self.cause.hops = if is_prompt { item.hops } else { 0 };
         drop(self.record_item(None, ItemChange::Fired, Item { status: ItemStatus::Fired, ..item }));
     }

@@ -32,7 +32,7 @@ impl Leader {
         Box::new(Placement { host, ..Placement::default() })
     }
 
-    fn placement(&self, agent: &Name) -> Option<&Placement> {
+    pub(super) fn placement(&self, agent: &Name) -> Option<&Placement> {
         self.state.live.agents.get(agent)?.agent.launch.as_deref()
     }
 

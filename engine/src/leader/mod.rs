@@ -22,6 +22,7 @@ mod people;
 mod posts;
 mod relations;
 mod requests;
+mod restores;
 mod schedules;
 mod spawn;
 mod steps;
@@ -34,7 +35,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use weir_schemas::identity::Identities;
 use weir_schemas::ir::{Definition, Program};
-use weir_schemas::log::{Entry, Event, Note, Record, Resource, RunEvent, StepEvent};
+use weir_schemas::log::{Entry, Event, Note, Provenance, Record, Resource, RunEvent, StepEvent};
 use weir_schemas::object::Keeper;
 use weir_schemas::runtime::LAUNCH_STEP;
 use weir_schemas::{Digest, Id, Name, Raw, Refusal, Time};
@@ -121,6 +122,7 @@ enum Timer {
 struct Cause {
     hops: u8,
     is_test: bool,
+    provenance: Provenance,
 }
 
 /// A run's state contradicts its program or itself. That run is parked; the others go on.
@@ -190,7 +192,7 @@ impl Leader {
     /// Makes one decision that nobody asked for, if any is due. Timers and the agenda take turns.
     pub fn work(&mut self, now: Time) -> bool {
         self.begin_decision(now);
-        let timer_is_due = self.timers.first().is_some_and(|(at, _)| *at <= self.now);
+        let timer_is_due = self.next_timer().is_some_and(|at| at <= self.now);
         if self.is_draining || (!timer_is_due && self.agenda.is_empty()) {
             return false;
         }
@@ -208,8 +210,12 @@ impl Leader {
 
     /// When [`Leader::work`] will next have something to do.
     pub fn next_due(&self) -> Option<Time> {
-        let due = if self.agenda.is_empty() { self.timers.first().map(|(at, _)| *at) } else { Some(self.now) };
+        let due = if self.agenda.is_empty() { self.next_timer() } else { Some(self.now) };
         due.filter(|_| !self.is_draining)
+    }
+
+    fn next_timer(&self) -> Option<Time> {
+        self.timers.first().map(|(at, _)| *at).filter(|_| !self.state.live.clock.effects_paused)
     }
 
     /// From now on it records what it is told and starts nothing. What is owed stays in the log for the next leader.
@@ -227,7 +233,7 @@ impl Leader {
 
     fn begin_decision(&mut self, now: Time) {
         self.now = self.now.max(now);
-        self.cause = Cause::default();
+        self.cause = Cause { provenance: Provenance { since: self.now, trace: None }, ..Cause::default() };
     }
 
     fn end_decision(&mut self) {
@@ -256,7 +262,7 @@ impl Leader {
             }
             Report::Replied { run, step, token, outcome } => self.take_turn(run, &step, token, outcome),
             Report::Launch { run, news } => self.for_run(run, |leader| leader.take_launch_news(run, news)),
-            Report::RelationsCopied { endpoint, through } => self.note(Note::RelationsCopied { endpoint, through }),
+            Report::Delivered { endpoint, through } => self.note(Note::Delivered { endpoint, through }),
             Report::Evaluated { subject, result } => self.take_evaluation(subject, result),
             Report::Watched { run, step, token, found } => {
                 self.for_run(run, |leader| leader.take_event(run, &step, token, found))
@@ -270,6 +276,9 @@ impl Leader {
             return;
         };
         let outer = std::mem::replace(&mut self.cause, Cause::of(run));
+        if self.state.live.clock.effects_paused && !run.is_held {
+            self.emit_run(id, RunEvent::Held);
+        }
         if let Err(Broken(reason)) = work(self) {
             self.emit_run(id, RunEvent::Parked { reason });
         }
@@ -395,6 +404,7 @@ impl Leader {
 
 impl Cause {
     fn of(run: &Run) -> Cause {
-        Cause { hops: run.origin.hops.saturating_add(1), is_test: run.is_test() }
+        let provenance = Provenance { since: run.since(), trace: None };
+        Cause { hops: run.origin.hops.saturating_add(1), is_test: run.is_test(), provenance }
     }
 }

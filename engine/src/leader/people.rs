@@ -3,8 +3,8 @@
 use serde_json::json;
 use weir_schemas::ir::{Definition, Level};
 use weir_schemas::log::{
-    Action, Approval, ApprovalStatus, Draft, DraftStatus, Event, Origin, OriginExtra, Resolution, Resource, RunEvent,
-    StepEvent,
+    Action, Approval, ApprovalStatus, Draft, DraftStatus, Event, Origin, OriginExtra, Provenance, Resolution, Resource,
+    RunEvent, StepEvent,
 };
 use weir_schemas::requests::Post;
 use weir_schemas::{Failure, Id, Json, Name, Raw, Refusal, limits};
@@ -220,7 +220,7 @@ impl Leader {
             guarded_by: Some(origin.definition),
             source: self.unstored(&definition),
             sent_by: draft.settled_by.clone(),
-            ..OriginExtra::default()
+            ..*self.inherit(Provenance { since: draft.created_at, ..self.cause.provenance }).unwrap_or_default()
         };
         self.check_capacity(None)?;
         self.reopen(&draft.agent_id)?;

@@ -12,6 +12,7 @@ const RECEIPT_LIFE_MS: u64 = DAY_MS;
 
 impl Leader {
     pub(super) fn answer(&mut self, Request { caller, command, idempotency, inbox }: Request) -> Answer {
+        self.cause.provenance.trace = caller.trace;
         let Some(ticket) = inbox else { return self.answer_once(&caller, command, idempotency) };
         let read = self.state.live.clock.inbox;
         if read.stream_created_ns == ticket.cursor.stream_created_ns && ticket.cursor.sequence <= read.sequence {
@@ -100,6 +101,7 @@ impl Leader {
             Command::UseCredential { agent, generation } => Ok(self.use_credential(&agent, generation)),
             Command::DecideConsent { consent, grant } => self.decide_consent(caller, consent, grant),
             Command::RotateSigningKey { keeps_previous } => Ok(self.rotate_signing_key(keeps_previous)),
+            Command::ResumeEffects { sends_writes } => Ok(self.resume_effects(caller.signature(), sends_writes)),
             Command::Unreadable(refusal) => Err(refusal),
         }
     }
@@ -115,6 +117,7 @@ fn role_needed(command: &Command) -> Role {
         | Command::RegisterMcpServer(_)
         | Command::DeleteMcpServer { .. }
         | Command::RotateSigningKey { .. }
+        | Command::ResumeEffects { .. }
         | Command::CreateKey { .. }
         | Command::DeleteKey(_) => Role::Admin,
         _ => Role::Member,

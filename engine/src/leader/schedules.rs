@@ -4,7 +4,7 @@ use serde_json::json;
 use weir_schemas::cron::Cron;
 use weir_schemas::expression::Halt;
 use weir_schemas::ir::{CatchUp, Overlap, Program, TriggerKind};
-use weir_schemas::log::{Agent, AgentStatus, Event, Firing, Missed, Schedule};
+use weir_schemas::log::{Agent, AgentStatus, Event, Firing, Missed, Provenance, Schedule};
 use weir_schemas::time::MINUTE_MS;
 use weir_schemas::{Digest, Failure, Json, Name, Time};
 
@@ -125,6 +125,7 @@ impl Leader {
             trigger,
             thread: None,
             hops: 0,
+            provenance: Provenance { since: slot, trace: None },
         };
         // A slot has no large value to look at, so a condition that is over the small budget is at fault.
         let result = self

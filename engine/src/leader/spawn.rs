@@ -5,11 +5,12 @@ use std::sync::Arc;
 use compact_str::format_compact;
 use weir_schemas::ir::{Program, TriggerKind};
 use weir_schemas::log::{
-    Agent, AgentStatus, ConsentStatus, Event, Interest, Note, Placement, Resource, RunEvent, Schedule, Setup,
+    Agent, AgentStatus, ConsentStatus, Event, Interest, Note, Placement, Resource, RunEvent, Schedule, Setup, SpanRef,
 };
 use weir_schemas::names::{check_key, did_you_mean};
 use weir_schemas::registry::Template;
 use weir_schemas::requests::Spawn;
+use weir_schemas::runtime::LAUNCH_STEP;
 use weir_schemas::{Digest, Id, Json, Name, Raw, Refusal};
 
 use super::Leader;
@@ -122,6 +123,12 @@ impl Leader {
         }
         let Some(input) = input else { return Ok((id, None)) };
         let mut origin = self.origin(&id, plain_trigger("spawn"), input)?;
+        // A launched agent's children belong to its trace, unless it names another.
+        let by_launch = || Some((self.placement(parent.as_ref()?)?.run?, Name::const_new(LAUNCH_STEP)));
+        if let Some((run, step)) = by_step.clone().or_else(by_launch).filter(|_| origin.trace().is_none()) {
+            let cause = self.state.live.run(run).and_then(|parent| parent.origin.trace());
+            origin.extra.get_or_insert_default().trace = Some(SpanRef::of(run, Some(&step), cause));
+        }
         if let Some((run, _)) = &by_step {
             origin.hops = self.state.live.run(*run).map_or(0, |parent| parent.origin.hops);
             origin.extra.get_or_insert_default().parent = by_step;

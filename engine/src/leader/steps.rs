@@ -141,7 +141,7 @@ impl Leader {
             let run = leader.run(id)?;
             let is_awaited = run.open.get(&path).is_some_and(|step| step.is_evaluating && step.token == token);
             // Resuming asks again.
-            if !is_awaited || run.paused || run.failing_around(&path).is_some() {
+            if !is_awaited || !run.may_move() || run.failing_around(&path).is_some() {
                 return Ok(());
             }
             let program = leader.program_of(run)?;
@@ -211,6 +211,7 @@ impl Leader {
         match (ending, action) {
             (Some(ending), _) => self.emit_step(id, path, ending),
             (_, Action::Signal { .. }) => self.deliver_signal(id, path)?,
+            (_, Action::Launch { .. }) => self.question_launch(id)?,
             (_, Action::Event { .. }) => self.watch(id, program, path)?,
             (_, Action::Spawn { template, input, wait }) => self.spawn_child(id, step, path, template, input, wait)?,
             (_, Action::ForEach { .. } | Action::Loop { .. } | Action::Parallel { .. } | Action::Model(_)) => {
@@ -352,13 +353,13 @@ impl Leader {
     pub(super) fn revive(&mut self, id: Id) -> Moved {
         self.evaluate_key(id)?;
         let run = self.run(id)?;
-        let (program, may_move) = (self.program_of(run)?, run.may_move());
+        let (program, may_move, is_held) = (self.program_of(run)?, run.may_move(), run.is_held);
         for path in run.open.keys().cloned().collect::<Vec<_>>() {
             let Some(step) = self.state.live.run(id).and_then(|run| run.open.get(&path)) else { continue };
             self.timers.extend(step.due().map(|at| (at, Timer::Step(id, path.clone()))));
             match &step.phase {
                 Phase::Calling { .. } => self.recover_call(id, &path)?,
-                Phase::Waiting if watch_token(step).is_some() => self.watch(id, &program, &path)?,
+                Phase::Waiting if watch_token(step).is_some() && !is_held => self.watch(id, &program, &path)?,
                 _ if !may_move => {}
                 Phase::Unbegun => self.begin(id, &program, &path)?,
                 Phase::Ready | Phase::Retrying { .. } => {

@@ -7,7 +7,7 @@ use compact_str::ToCompactString;
 use weir_schemas::cloud_event::{self, EventType};
 use weir_schemas::expression::Halt;
 use weir_schemas::ir::{Program, Trigger, TriggerKind};
-use weir_schemas::log::{AgentStatus, Event, Firing, Interest, Note, Origin, Record, Resource};
+use weir_schemas::log::{AgentStatus, Event, Firing, Interest, Note, Origin, Provenance, Record, Resource};
 use weir_schemas::requests::Message;
 use weir_schemas::{Digest, Failure, Id, Json, Name, Raw, Refusal, limits};
 
@@ -22,6 +22,7 @@ pub(super) struct Announcement {
     position: u64,
     record: Record,
     hops: u8,
+    provenance: Provenance,
     listeners: Vec<Name>,
 }
 
@@ -96,8 +97,16 @@ impl Leader {
             return Err(Refusal::unavailable("the agent changed while this was checked; send it again"));
         }
         self.check_capacity(Some(&agent))?;
-        let fired =
-            self.fire(Firing { agent, definition, place, later_places: Vec::new(), trigger, thread: None, hops: 0 });
+        let fired = self.fire(Firing {
+            agent,
+            definition,
+            place,
+            later_places: Vec::new(),
+            trigger,
+            thread: None,
+            hops: 0,
+            provenance: self.cause.provenance,
+        });
         Ok(fired.map_or(Resource::Nothing, Resource::Run))
     }
 
@@ -113,6 +122,7 @@ impl Leader {
                 position: self.next_position(),
                 record: record.clone(),
                 hops: self.cause.hops,
+                provenance: self.cause.provenance,
                 listeners,
             });
         }
@@ -120,13 +130,14 @@ impl Leader {
 
     pub(super) fn announce(&mut self) {
         let (mut direct, mut knock_on) = (self.announcements.len(), 0);
-        while let Some(Announcement { position, record, hops, listeners }) = self.announcements.pop_front() {
+        while let Some(Announcement { position, record, hops, provenance, listeners }) = self.announcements.pop_front()
+        {
             // Agents that react to each other's starts multiply at each hop, all within this decision.
             knock_on += if direct > 0 { 0 } else { listeners.len() };
             direct = direct.saturating_sub(1);
             let hops = if knock_on > limits::KNOCK_ON_FIRINGS { hops.max(limits::TRIGGER_HOPS + 1) } else { hops };
             let event_type = record.event.event_type();
-            self.cause = Cause { hops, is_test: false };
+            self.cause = Cause { hops, is_test: false, provenance };
             self.suppresses_silently = event_type == EventType::TriggerSuppressed;
             let event = cloud_event::raw(&self.term.source, position, &record);
             let trigger = self.shared_trigger(record.tenant.as_ref(), "event", "event", event, listeners.len());
@@ -166,7 +177,8 @@ impl Leader {
             (0..).zip(&program.triggers).filter(|(_, own)| matches(&own.kind, &names)).map(|(place, _)| place);
         if let Some(place) = places.next() {
             let (trigger, thread, later_places) = (trigger.clone(), thread.cloned(), places.collect());
-            self.fire(Firing { agent: id.clone(), definition, place, later_places, trigger, thread, hops });
+            let provenance = self.cause.provenance;
+            self.fire(Firing { agent: id.clone(), definition, place, later_places, trigger, thread, hops, provenance });
         }
     }
 
@@ -234,7 +246,8 @@ impl Leader {
 
     fn origin_of(&self, firing: &Firing) -> Result<Origin, Refusal> {
         let origin = self.origin(&firing.agent, firing.trigger.clone(), Json::Inline(Raw::empty_object()))?;
-        Ok(Origin { definition: firing.definition, thread: firing.thread.clone(), hops: firing.hops, ..origin })
+        let (thread, extra) = (firing.thread.clone(), self.inherit(firing.provenance));
+        Ok(Origin { definition: firing.definition, thread, hops: firing.hops, extra, ..origin })
     }
 
     /// Takes up the agent's oldest deferred firing.
@@ -260,7 +273,8 @@ impl Leader {
         };
         let kind =
             self.program(firing.definition).ok().and_then(|program| Some(trigger_of(&program, firing)?.kind.name()));
-        let outer = std::mem::replace(&mut self.cause, Cause { hops: firing.hops.saturating_add(1), is_test: false });
+        let cause = Cause { hops: firing.hops.saturating_add(1), is_test: false, provenance: firing.provenance };
+        let outer = std::mem::replace(&mut self.cause, cause);
         self.suppress(&firing.agent, kind.unwrap_or("any"), reason);
         self.cause = outer;
         None

@@ -45,6 +45,8 @@ impl Run {
             RunEvent::Paused => (self.paused, self.consent) = (true, None),
             RunEvent::Resumed => (self.paused, self.consent) = (false, None),
             RunEvent::AwaitingConsent { consent } => (self.paused, self.consent) = (true, Some(*consent)),
+            RunEvent::Held => self.is_held = true,
+            RunEvent::Released => self.is_held = false,
             RunEvent::Parked { reason } => self.parked = Some(reason.clone()),
             RunEvent::StateLoaded(memory) => self.memory = Some(memory.clone()),
             RunEvent::SignalReceived { name, body } => self.signals.push_back((name.clone(), body.clone())),
@@ -73,7 +75,9 @@ impl Run {
             StepEvent::Retrying { error, at } => step.phase = Phase::Retrying { at: *at, error: error.clone() },
             StepEvent::Stalled => (step.phase, step.attempts) = (Phase::Ready, step.attempts.saturating_sub(1)),
             StepEvent::Unresolved { error } => step.phase = Phase::Unresolved(error.clone()),
-            StepEvent::Resolved { .. } => (step.phase, step.approved) = (Phase::Ready, true),
+            StepEvent::Resolved { .. } => {
+                (step.phase, step.approved, step.resolved_at) = (first_phase(step.action.as_ref()?), true, time)
+            }
             StepEvent::ApprovalRequested(approval) => step.phase = Phase::Approval(approval.clone()),
             StepEvent::ApprovalDecided(approval) => {
                 (step.phase, step.approved) = (Phase::Ready, approval.status == ApprovalStatus::Approved);
@@ -129,6 +133,7 @@ impl Run {
             is_evaluating: false,
             attempts: 0,
             approved: false,
+            resolved_at: Time::default(),
             charged: false,
         };
         self.open.insert(path.clone(), Box::new(step));

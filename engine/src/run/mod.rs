@@ -8,10 +8,10 @@
 //! | `Ready`, `Retrying` | `Dispatched` | `Calling` with an intent, else `Ready` |
 //! | `Ready` | `ApprovalRequested` | `Approval` |
 //! | `Approval` | `ApprovalDecided` | `Ready`, and `Failed` follows unless it was approved |
-//! | `Calling` | `Unresolved` | `Unresolved` |
+//! | `Calling`; after a restore, `Ready` or a launch's `Waiting` | `Unresolved` | `Unresolved` |
 //! | `Calling`, `Unresolved` | `Retrying` | `Retrying` |
 //! | `Calling`, `Unresolved` | `Stalled` | `Ready`, with the attempt given back |
-//! | `Unresolved` | `Resolved` | `Ready`, and `Completed` or `Failed` follows unless it is to be retried |
+//! | `Unresolved` | `Resolved` | `Ready` (a launch: `Waiting`), and `Completed` or `Failed` follows unless it is to be retried |
 //! | `Waiting` | `Spawned` | `Child` |
 //! | `Waiting` | `Launched` | `Launched` |
 //! | any | `Completed`, `Failed`, `Cancelled` | (ended) |
@@ -48,6 +48,8 @@ pub struct Run {
     pub paused: bool,
     /// The consent that it is paused for.
     pub consent: Option<Id>,
+    /// The namespace's effects are paused.
+    pub is_held: bool,
     pub parked: Option<String>,
     pub ending: Option<RunStatus>,
     pub top: Lane,
@@ -97,6 +99,8 @@ pub struct OpenStep {
     pub attempts: u32,
     /// A person has said that it may go.
     pub approved: bool,
+    /// When a person last said what became of it.
+    pub resolved_at: Time,
     /// It has been counted against the budget and the limits.
     pub charged: bool,
 }
@@ -169,6 +173,7 @@ impl Run {
             admitted: origin.admission.admitted,
             paused: false,
             consent: None,
+            is_held: false,
             parked: None,
             ending: None,
             top: Lane::default(),
@@ -193,7 +198,7 @@ impl Run {
         match self.ending {
             Some(status) => status,
             None if !self.admitted => RunStatus::Queued,
-            None if self.paused || self.parked.is_some() => RunStatus::Waiting,
+            None if self.paused || self.is_held || self.parked.is_some() => RunStatus::Waiting,
             None if self.open.values().any(|step| is_busy(step)) => RunStatus::Running,
             None if self.open.values().all(|step| is_block(step)) => RunStatus::Running,
             None => RunStatus::Waiting,
@@ -201,11 +206,16 @@ impl Run {
     }
 
     pub fn may_move(&self) -> bool {
-        self.ending.is_none() && !self.paused && self.parked.is_none()
+        self.ending.is_none() && !self.paused && !self.is_held && self.parked.is_none()
     }
 
     pub fn is_test(&self) -> bool {
         self.origin.mode == Mode::Test
+    }
+
+    /// When the first of its chain of causes came about, as far as that matters after a restore.
+    pub fn since(&self) -> Time {
+        self.origin.extra.as_ref().and_then(|extra| extra.since).unwrap_or(self.id.time())
     }
 
     pub fn parent(&self) -> Option<Id> {

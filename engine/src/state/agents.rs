@@ -96,7 +96,7 @@ impl State {
     /// Keeps the agent in line with its `launch` step, so that hosts need to read no runs.
     pub(super) fn follow_launch(&mut self, id: &Name, run: Id, change: &StepEvent) {
         self.change_placement(id, |launch| match change {
-            StepEvent::Started { .. } => launch.run = Some(run),
+            StepEvent::Started { .. } | StepEvent::Resolved { .. } => launch.run = Some(run),
             StepEvent::Launched { address } => (launch.has_started, launch.address) = (true, address.clone()),
             _ => (launch.run, launch.address) = (None, None),
         });

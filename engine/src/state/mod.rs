@@ -7,6 +7,7 @@ mod runs;
 mod workspace;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -57,6 +58,11 @@ pub struct Clock {
     /// `None` once it has resigned.
     pub leader: Option<Digest>,
     pub firings_deferred: u64,
+    /// The positions that restores passed over, oldest first.
+    pub gaps: Vec<Range<u64>>,
+    pub effects_paused: bool,
+    /// The time of the last restore, for as long as work from before it asks before it writes.
+    pub doubts_before: Option<Time>,
 }
 
 /// A type in the registry. A deleted one stays, with no revisions, so that their numbers are never reused.
@@ -197,6 +203,16 @@ impl State {
             Event::ConsentChanged(consent) => self.apply_consent(consent),
             Event::RelationsChanged(changes) => self.apply_relations(record, changes),
             Event::SigningKeyRotated(keys) => self.rows.put(Row::SigningKeys, keys),
+            Event::LogRestored { .. } => {
+                let clock = &mut self.live.clock;
+                (clock.effects_paused, clock.doubts_before) = (true, Some(record.time));
+                // Both were the old broker's.
+                (clock.inbox, clock.leader) = Default::default();
+            }
+            Event::EffectsResumed { sends_writes, .. } => {
+                self.live.clock.effects_paused = false;
+                self.live.clock.doubts_before.take_if(|_| *sends_writes);
+            }
             event => record.agent.iter().for_each(|agent| self.apply_agent_event(agent, event)),
         }
     }
@@ -205,9 +221,13 @@ impl State {
         let clock = &mut self.live.clock;
         match note {
             Note::Elected { time, leader } => (clock.time, clock.leader) = (*time, Some(*leader)),
+            Note::Skipped { position } => {
+                clock.gaps.push(clock.position + 1..position + 1);
+                clock.position = *position;
+            }
             Note::Resigned => clock.leader = None,
             Note::UnderConsent { agent, consent } => self.rows.put(Row::AgentConsent(agent.clone()), consent),
-            Note::RelationsCopied { endpoint, through } => self.rows.put(Row::RelationsCopied(*endpoint), through),
+            Note::Delivered { endpoint, through } => self.rows.put(Row::Delivered(*endpoint), through),
             Note::InboxRead(cursor) => clock.inbox = *cursor,
             Note::Receipt { key, receipt } => self.rows.put(Row::Receipt(*key), receipt),
             Note::FiringDeferred { number, firing } => {

@@ -9,6 +9,7 @@ mod recorded_log;
 mod recovery;
 mod reminders;
 mod replay;
+mod restores;
 mod schedules;
 mod triggers;
 mod world;

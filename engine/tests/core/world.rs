@@ -14,7 +14,7 @@ use weir_engine::trace::{Trace, run_change};
 use weir_engine::{Leader, State};
 use weir_schemas::ir::{Catalog, Definition, Program};
 use weir_schemas::json::Link;
-use weir_schemas::log::{Entry, Event, Record, Resource, Role, RunEvent, Tokens, decode, encode};
+use weir_schemas::log::{ChainReader, Entry, Event, Head, Record, Resource, Role, RunEvent, Tokens, decode, encode};
 use weir_schemas::object::{Keeper, Object, Piece};
 use weir_schemas::reader::read;
 use weir_schemas::registry::Registration;
@@ -238,6 +238,21 @@ impl World {
         self.unseen.clear();
         self.crash(downtime);
         self.settle();
+    }
+
+    /// The log so far is a backup, which is restored `downtime` later.
+    pub fn restore(&mut self, downtime: &str) {
+        let mut state = State::restore(&*self.disk);
+        let mut head = Head { position: state.live.clock.position, ..Head::default() };
+        let mut chain = ChainReader::after(head);
+        let frame = head.restore(Digest::default(), self.now, self.now.plus(parse_duration_ms(downtime).unwrap()));
+        let commit = chain.read(1, &frame.unwrap()).unwrap().unwrap();
+        let entries: Vec<Entry> = commit.into_iter().map(|(entry, _)| entry).collect();
+        entries.iter().for_each(|entry| state.apply(entry));
+        self.disk.project(head.position, &entries, state.take_rows(0));
+        self.log.push(entries);
+        (self.calls, self.turns) = Default::default();
+        self.restart(downtime);
     }
 
     /// Time goes by, and each timer fires at its time.

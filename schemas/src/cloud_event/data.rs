@@ -52,6 +52,10 @@ pub(super) fn write(event: &Event, data: Data) {
         }
         Event::CredentialRenewed { generation } => data.field("generation", generation),
         Event::SigningKeyRotated(keys) => data.field("keeps_previous", &!keys.retired.is_empty()),
+        Event::LogRestored { last_position, made_at } => {
+            data.field("last_event_id", &format_args!("{last_position}")).field("backup_made_at", made_at)
+        }
+        Event::EffectsResumed { by, sends_writes } => data.field("by", by).field("send_writes", sends_writes),
         Event::AgentPaused { by } => data.field("paused_with", by),
         Event::AgentResumed | Event::AgentReopened { .. } | Event::AgentCompleted => data,
         Event::AgentActivated | Event::AgentRegistered => data,
@@ -104,7 +108,7 @@ fn run_event<'a, 'b>(change: &RunEvent, data: Data<'a, 'b>) -> Data<'a, 'b> {
         }
         RunEvent::AwaitingConsent { consent } => data.field("consent_id", consent),
         RunEvent::Keyed { key } => data.field("key", key),
-        RunEvent::Admitted | RunEvent::Paused | RunEvent::Resumed => data,
+        RunEvent::Admitted | RunEvent::Paused | RunEvent::Resumed | RunEvent::Held | RunEvent::Released => data,
         RunEvent::Parked { reason } | RunEvent::Cancelled { reason } => data.field("reason", reason),
         RunEvent::StateLoaded(memory) => data.field("keys", &memory.entries.len()),
         RunEvent::SignalReceived { name, body } => data.field("name", name).field("body", body),

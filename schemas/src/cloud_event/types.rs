@@ -99,6 +99,10 @@ event_types! {
     RelationsChanged = "agent.relations_changed",
     CredentialRenewed = "agent.credential_renewed",
     SigningKeyRotated = "signing_key.rotated",
+    LogRestored = "log.restored",
+    EffectsResumed = "effects.resumed",
+    RunHeld = "run.held",
+    RunReleased = "run.released",
 }
 
 impl EventType {
@@ -141,6 +145,8 @@ impl Event {
             Event::RelationsChanged(_) => EventType::RelationsChanged,
             Event::CredentialRenewed { .. } => EventType::CredentialRenewed,
             Event::SigningKeyRotated(_) => EventType::SigningKeyRotated,
+            Event::LogRestored { .. } => EventType::LogRestored,
+            Event::EffectsResumed { .. } => EventType::EffectsResumed,
             Event::AgentPaused { .. } => EventType::AgentPaused,
             Event::AgentActivated => EventType::AgentActivated,
             Event::AgentRegistered => EventType::AgentRegistered,
@@ -172,6 +178,8 @@ fn run_event_type(change: &RunEvent) -> EventType {
         RunEvent::Created(_) | RunEvent::Admitted => EventType::RunStarted,
         RunEvent::Keyed { .. } => EventType::RunKeyed,
         RunEvent::AwaitingConsent { .. } => EventType::RunAwaitingConsent,
+        RunEvent::Held => EventType::RunHeld,
+        RunEvent::Released => EventType::RunReleased,
         RunEvent::Paused => EventType::RunPaused,
         RunEvent::Resumed => EventType::RunResumed,
         RunEvent::Parked { .. } => EventType::RunParked,

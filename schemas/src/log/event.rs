@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, ApiKey, Consent, RelationChanges, RunEvent, Setup, SigningKeys};
+use super::{Agent, ApiKey, Consent, Provenance, RelationChanges, RunEvent, Setup, SigningKeys};
 use crate::calendar::CalendarEntry;
 use crate::mcp::McpServer;
 use crate::registry::{Registration, TemplateStatus};
@@ -151,6 +151,16 @@ pub enum Event {
         generation: u64,
     },
     SigningKeyRotated(SigningKeys),
+    /// The backup was made at `made_at`, and ends at `last_position`. Effects are paused from here.
+    LogRestored {
+        last_position: u64,
+        made_at: Time,
+    },
+    /// With `sends_writes`, work from before the restore no longer asks before it writes.
+    EffectsResumed {
+        by: Name,
+        sends_writes: bool,
+    },
 }
 
 impl Event {
@@ -228,10 +238,14 @@ pub enum Note {
         agent: Name,
         consent: Id,
     },
-    /// The SpiceDB at this endpoint has every change of relations up to this position.
-    RelationsCopied {
+    /// The SpiceDB or the receiver of traces at this endpoint has all that it is owed up to this position.
+    Delivered {
         endpoint: Digest,
         through: u64,
+    },
+    /// The first entry after a restore. The next event follows this position.
+    Skipped {
+        position: u64,
     },
 }
 
@@ -331,4 +345,5 @@ pub struct Firing {
     pub trigger: Json,
     pub thread: Option<Name>,
     pub hops: u8,
+    pub provenance: Provenance,
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DecodeError, Entry, encode_into};
-use crate::Digest;
+use super::{DecodeError, Entry, Note, encode_into};
+use crate::{Digest, Id};
 
 pub const FORMAT_VERSION: u16 = 1;
 
@@ -94,7 +94,8 @@ impl ChainReader {
         }
         let (header, part) = postcard::take_from_bytes::<Header>(frame)?;
         let expected = self.head.position + 1;
-        if self.head.sequence > 0 && header.log_id != self.head.log_id {
+        let is_restore = || matches!(postcard::from_bytes(part), Ok(Entry::Note(Note::Skipped { .. })));
+        if self.head.sequence > 0 && header.log_id != self.head.log_id && !is_restore() {
             return Err(Corruption::OtherLog);
         } else if header.previous != self.head.hash {
             return Err(Corruption::BrokenChain);
@@ -115,7 +116,14 @@ impl ChainReader {
         let (mut entries, mut rest) = (Vec::new(), &body[..]);
         while !rest.is_empty() {
             let (entry, after) = postcard::take_from_bytes::<Entry>(rest)?;
-            self.head.position += u64::from(matches!(entry, Entry::Record(_)));
+            self.head.position = match entry {
+                Entry::Record(_) => self.head.position + 1,
+                Entry::Note(Note::Skipped { position }) if (self.head.position..Id::POSITIONS).contains(&position) => {
+                    position
+                }
+                Entry::Note(Note::Skipped { position }) => return Err(Corruption::Gap { expected, found: position }),
+                Entry::Note(_) => self.head.position,
+            };
             entries.push((entry, rest.len() - after.len()));
             rest = after;
         }
@@ -153,6 +161,19 @@ mod tests {
         let mut successor = Head { epoch: 2, ..cut };
         let taken_over = [&frames[..3], &commit(&mut successor, 2)].concat();
         assert_eq!(read_all(&taken_over), Ok((3, successor)));
+    }
+
+    #[test]
+    fn a_restored_log_goes_on_under_a_new_id_past_all_that_followed_its_backup() {
+        let (mut backup, made_at) = (Head { epoch: 1, ..Head::default() }, Time(1_800_000_000_000));
+        let frames = commit(&mut backup, 3);
+        let (mut first, mut second) = (backup, backup);
+        let restored = vec![first.restore(Digest([1; 16]), made_at, made_at.plus(1)).unwrap()];
+        let log = [frames, restored, commit(&mut first, 100)].concat();
+        assert_eq!(read_all(&log), Ok((105, first)));
+        second.restore(Digest([2; 16]), made_at, made_at.plus(2)).unwrap();
+        assert!(second.position > first.position && first.log_id != backup.log_id);
+        assert_eq!(backup.restore(Digest([3; 16]), made_at, Time(made_at.0 - 1)), None);
     }
 
     #[test]

@@ -6,6 +6,8 @@ mod event;
 mod frame;
 mod grants;
 mod model;
+mod provenance;
+mod restore;
 mod run;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +17,7 @@ pub use self::event::*;
 pub use self::frame::*;
 pub use self::grants::*;
 pub use self::model::*;
+pub use self::provenance::*;
 pub use self::run::*;
 
 pub fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {

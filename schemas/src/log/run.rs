@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Prompt, Schedule, Tokens};
+use super::{Prompt, Schedule, SpanRef, Tokens};
 use crate::cloud_event::EventType;
 use crate::{Digest, Failure, Id, Json, Name, Raw, Time};
 
@@ -47,6 +47,9 @@ pub enum RunEvent {
     AwaitingConsent {
         consent: Id,
     },
+    /// The namespace's effects are paused.
+    Held,
+    Released,
 }
 
 /// All that a run starts from.
@@ -87,6 +90,10 @@ pub struct OriginExtra {
     pub forked_from: Option<Id>,
     /// Results that a fork takes over, by step path.
     pub kept: BTreeMap<Name, Kept>,
+    /// The span that it began under.
+    pub trace: Option<SpanRef>,
+    /// When its cause came about, if that was before a restore.
+    pub since: Option<Time>,
 }
 
 #[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
@@ -361,6 +368,10 @@ impl RunEvent {
 }
 
 impl Origin {
+    pub fn trace(&self) -> Option<SpanRef> {
+        self.extra.as_ref()?.trace
+    }
+
     pub fn extra(&self) -> &OriginExtra {
         static NONE: std::sync::LazyLock<OriginExtra> = std::sync::LazyLock::new(OriginExtra::default);
         self.extra.as_deref().unwrap_or(&NONE)

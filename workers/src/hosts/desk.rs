@@ -40,7 +40,12 @@ async fn answer(worker: Arc<Worker>, request: Message) {
 
 async fn roster(worker: &Worker, host: &Name) -> Result<Vec<Name>, Refusal> {
     worker.catch_up().await?;
-    Ok(worker.views().await.launches(host))
+    let views = worker.views().await;
+    // A host acts on any roster, if only by stopping what is not in it. It asks again.
+    match views.clock().effects_paused {
+        true => Err(Refusal::unavailable("effects are paused")),
+        false => Ok(views.launches(host)),
+    }
 }
 
 async fn order(worker: &Worker, id: &Name) -> Result<Option<Order>, Refusal> {

@@ -2,7 +2,7 @@
 
 mod log;
 mod objects;
-mod secret;
+pub mod secret;
 mod tail;
 
 use std::time::Duration;

@@ -89,24 +89,39 @@ impl Objects {
 
     async fn get(&self, name: &str) -> Option<Vec<u8>> {
         loop {
-            let mut bytes = Vec::new();
-            let error = match self.store.get(name).await {
-                Err(error) if matches!(error.kind(), GetErrorKind::NotFound | GetErrorKind::InvalidName) => {
-                    return None;
-                }
-                Err(error) => error.to_string(),
-                // A second writer of the same name replaces the chunks, and a read across that never ends.
-                Ok(mut object) => {
-                    match tokio::time::timeout(4 * super::ACK_TIMEOUT, object.read_to_end(&mut bytes)).await {
-                        Ok(Ok(_)) => return Some(bytes),
-                        Ok(Err(error)) => error.to_string(),
-                        Err(error) => error.to_string(),
-                    }
-                }
-            };
-            tracing::warn!("cannot read a large value, and will try again: {error}");
+            match self.try_get(name).await {
+                Ok(bytes) => return bytes,
+                Err(error) => tracing::warn!("cannot read a large value, and will try again: {error}"),
+            }
             tokio::time::sleep(10 * RETRY_PAUSE).await;
         }
+    }
+
+    /// For a check, which must end. It asks again first, since the replica that answered may be behind.
+    pub async fn get_or_give_up(&self, name: &str) -> Result<Vec<u8>, String> {
+        let mut tries = 0;
+        loop {
+            match self.try_get(name).await {
+                Ok(Some(bytes)) => return Ok(bytes),
+                _ if tries < 3 => tries += 1,
+                Ok(None) => return Err("is missing".to_owned()),
+                Err(error) => return Err(format!("cannot be read: {error}")),
+            }
+            tokio::time::sleep(tries * RETRY_PAUSE).await;
+        }
+    }
+
+    async fn try_get(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let mut object = match self.store.get(name).await {
+            Err(error) if matches!(error.kind(), GetErrorKind::NotFound | GetErrorKind::InvalidName) => {
+                return Ok(None);
+            }
+            found => found?,
+        };
+        // A second writer of the same name replaces the chunks, and a read across that never ends.
+        let mut bytes = Vec::new();
+        tokio::time::timeout(4 * super::ACK_TIMEOUT, object.read_to_end(&mut bytes)).await??;
+        Ok(Some(bytes))
     }
 
     pub async fn load(&self, json: &Json) -> Result<Raw, Failure> {

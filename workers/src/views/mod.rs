@@ -3,6 +3,7 @@
 //! `events` holds records in chunks by position, `lists` holds positions (see [`List`]), and `rows` holds the engine's
 //! rows with the place in the log that all three have reached.
 
+mod audit;
 mod calendar;
 mod grants;
 mod lists;
@@ -12,7 +13,7 @@ mod queries;
 mod reader;
 mod workspace;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use fjall::config::{PartitioningPolicy, PinningPolicy};
@@ -22,6 +23,7 @@ use weir_engine::rows::{Archive, Row, Table};
 use weir_schemas::Id;
 use weir_schemas::log::{Head, Record, decode, encode};
 
+pub(crate) use self::audit::Audit;
 pub use self::lists::{List, Owner};
 use self::live_index::LiveIndex;
 pub(crate) use self::projector::{Commit, Projector};
@@ -29,7 +31,7 @@ pub use self::reader::{Direction, EventReader};
 pub use self::workspace::{Activity, Known, Query, Side};
 
 /// Raise it when anything stored here changes shape: views of another version are rebuilt.
-const VIEW_VERSION: u32 = 2;
+const VIEW_VERSION: u32 = 3;
 /// Sorts after every engine row.
 const MARK_KEY: &[u8] = b"\xffmark";
 const CACHE_BYTES: u64 = 16 << 20;
@@ -38,6 +40,7 @@ const MEMTABLE_BYTES: u64 = 4 << 20;
 const JOURNAL_BYTES: u64 = 64 << 20;
 
 pub struct Views {
+    path: PathBuf,
     database: Database,
     events: Keyspace,
     lists: Keyspace,
@@ -88,7 +91,7 @@ impl Views {
             Some(mark) => decode::<(u32, Head)>(&mark)?.1,
             None => Head::default(),
         };
-        let views = Views { database, events, lists, rows, live: RwLock::default() };
+        let views = Views { path: path.to_owned(), database, events, lists, rows, live: RwLock::default() };
         for row in views.rows.prefix([Table::LiveRuns as u8]) {
             views.live.write().put_run(&row.value()?);
         }

@@ -102,7 +102,7 @@ fn next_batch((backlog, wake): &(Mutex<Backlog>, Condvar)) -> Option<Vec<Commit>
 
 impl Views {
     /// One atomic batch. A reader may see it half applied, so what is pointed at goes in before what points.
-    fn write(&self, commits: &[Commit]) -> Head {
+    pub(super) fn write(&self, commits: &[Commit]) -> Head {
         let mut batch = self.database.batch();
         let records: Vec<&Logged> = commits.iter().flat_map(|commit| &commit.records).map(|logged| &**logged).collect();
         for chunk in records.chunk_by(|a, b| a.position / CHUNK_RECORDS == b.position / CHUNK_RECORDS) {
@@ -151,7 +151,7 @@ impl Views {
         let (key, first_slot) = (event_key(records[0].position, false), (records[0].position % CHUNK_RECORDS) as usize);
         let earlier = if first_slot > 0 { stored(self.events.get(key)) } else { None };
         let mut slots = earlier.as_deref().map(decode_chunk).unwrap_or_default();
-        // Position 0 is no event's.
+        // Position 0 is no event's, nor are those that a restore passed over.
         slots.resize(first_slot, &[]);
         let mut chunk =
             Vec::with_capacity(records.iter().map(|logged| logged.size_bytes.min(SHARED_RECORD_BYTES) + 3).sum());

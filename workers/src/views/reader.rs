@@ -5,8 +5,8 @@ use std::ops::Range;
 use fjall::Slice;
 use weir_engine::rows::decode_row;
 use weir_engine::state::Clock;
-use weir_schemas::Id;
 use weir_schemas::log::{Event, Record};
+use weir_schemas::{Id, Time};
 
 use super::{List, Views, stored};
 use crate::HashMap;
@@ -93,15 +93,39 @@ pub(super) fn decode_chunk(chunk: &[u8]) -> Vec<&[u8]> {
 impl Views {
     /// The last event that the views have.
     pub fn position(&self) -> u64 {
-        self.archive().get::<Clock>(&weir_engine::rows::Row::Clock).map_or(0, |clock| clock.position)
+        self.clock().position
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.archive().get(&weir_engine::rows::Row::Clock).unwrap_or_default()
+    }
+
+    /// The positions in `wanted` that have an event.
+    fn stretches(&self, wanted: Range<u64>) -> impl DoubleEndedIterator<Item = u64> + use<> {
+        let Clock { position, gaps, .. } = self.clock();
+        let starts = [1].into_iter().chain(gaps.iter().map(|gap| gap.end));
+        let ends = gaps.iter().map(|gap| gap.start).chain([position + 1]);
+        let stretches = starts.zip(ends).map(|(start, end)| start.max(wanted.start)..end.min(wanted.end));
+        stretches.collect::<Vec<_>>().into_iter().flatten()
+    }
+
+    /// A position that divides the events up to `time` from the later ones.
+    pub fn position_at(&self, time: Time) -> u64 {
+        let (mut reader, mut earlier, mut later) = (self.reader(), 0, self.position() + 1);
+        while later - earlier > 1 {
+            let middle = earlier.midpoint(later);
+            let next = reader.list(&List::LOG, Direction::OldestFirst, Some(middle - 1)).next();
+            *if next.is_some_and(|(_, record)| record.time <= time) { &mut earlier } else { &mut later } = middle;
+        }
+        earlier
     }
 
     pub fn positions(&self, list: &List, direction: Direction, cursor: Option<u64>) -> Box<dyn Iterator<Item = u64>> {
         let row = |row: fjall::Guard| decode_positions(&stored(row.value()));
         let (after, before) = (cursor.unwrap_or(0), cursor.unwrap_or(u64::MAX));
         match (direction, *list == List::LOG) {
-            (Direction::OldestFirst, true) => Box::new(after.saturating_add(1)..=self.position()),
-            (Direction::NewestFirst, true) => Box::new((1..before.min(self.position() + 1)).rev()),
+            (Direction::OldestFirst, true) => Box::new(self.stretches(after.saturating_add(1)..u64::MAX)),
+            (Direction::NewestFirst, true) => Box::new(self.stretches(0..before).rev()),
             (Direction::OldestFirst, false) => Box::new(
                 self.lists
                     .range(list.key(after)..=list.key(u64::MAX))
@@ -128,7 +152,10 @@ pub(super) fn encode_positions(positions: &[u64]) -> Vec<u8> {
 }
 
 pub(super) fn decode_positions(row: &[u8]) -> Vec<u64> {
-    let mut positions: Vec<u64> = decode_row(row);
-    (1..positions.len()).for_each(|index| positions[index] += positions[index - 1]);
-    positions
+    running_sums(decode_row(row))
+}
+
+pub(super) fn running_sums(mut numbers: Vec<u64>) -> Vec<u64> {
+    (1..numbers.len()).for_each(|index| numbers[index] = numbers[index].wrapping_add(numbers[index - 1]));
+    numbers
 }

@@ -19,7 +19,8 @@ impl Nats {
         Nats { client: block_on(options.connect(url)).unwrap() }
     }
 
-    fn jetstream(&self) -> jetstream::Context {
+    pub fn jetstream(&self) -> jetstream::Context {
+        let _runtime = super::RUNTIME.enter();
         jetstream::ContextBuilder::new()
             .timeout(super::PATIENCE)
             .ack_timeout(super::PATIENCE)

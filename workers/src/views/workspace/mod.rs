@@ -8,6 +8,7 @@
 mod activity;
 mod index;
 mod lookups;
+mod reindexing;
 mod search;
 
 use fjall::{Keyspace, OwnedWriteBatch, Readable, Snapshot};
@@ -19,6 +20,7 @@ use weir_schemas::workspace::{ItemChange, ItemKind};
 
 pub use self::activity::{Activity, Side};
 pub use self::lookups::Known;
+pub(super) use self::reindexing::{INDEX_KEYS, Reindexing};
 pub use self::search::Query;
 use super::{Owner, Views, stored};
 use crate::{HashMap, Logged};
@@ -41,6 +43,7 @@ enum Key<'a> {
     /// The threads of a segment, by their last messages.
     Threads(&'a Owner, Number),
     Activity(Side, &'a Owner, &'a str),
+    // Those above are the message index: see `INDEX_KEYS`.
     Outstanding(ItemKind, &'a Owner, Number),
     Vip(&'a Owner, &'a str),
 }
