@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use weir_schemas::ir::{Level, Program, TriggerKind};
 use weir_schemas::log::{Agent, AgentStatus, Consent, Role};
 use weir_schemas::registry::Relation;
+use weir_schemas::workstation::Workstation;
 use weir_schemas::{Name, Raw, Refusal, Time};
 use weir_workers::Worker;
 use weir_workers::views::Views;
@@ -42,6 +43,7 @@ pub struct AgentView {
     /// Of an image or a command.
     host: Option<Name>,
     address: Option<String>,
+    workstation: Option<Value>,
     created_at: Time,
 }
 
@@ -77,6 +79,10 @@ impl AgentView {
             identity_public_key: identity.public_key(),
             address: agent.launch.as_ref().and_then(|launch| launch.address.clone()),
             host: agent.launch.map(|launch| launch.host),
+            workstation: agent.workstation.map(|workstation| {
+                let Workstation { workspace, platform, path, document, .. } = *workstation;
+                json!({"workspace": workspace, "platform": platform, "path": path, "definition": document})
+            }),
             id: agent.id,
             key: agent.key,
             name: agent.setup.name,

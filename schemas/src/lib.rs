@@ -22,6 +22,7 @@ pub mod runtime;
 pub mod time;
 pub mod tool;
 pub mod workspace;
+pub mod workstation;
 
 pub use json::{Json, Raw};
 pub use names::{Digest, Id, Name};

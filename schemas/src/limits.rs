@@ -60,6 +60,13 @@ pub const VARIABLE_BYTES: usize = 127 << 10;
 /// A chat message, and its answer.
 pub const CHAT_BYTES: usize = 1 << 20;
 
+/// A workstation's definition, as JSON.
+pub const DEFINITION_BYTES: usize = 64 << 10;
+/// All that one definition takes from its catalogue.
+pub const ASSEMBLY_BYTES: usize = 64 << 20;
+pub const ASSEMBLY_FILES: usize = 10_000;
+pub const PATH_BYTES: usize = 4 << 10;
+
 /// Of a task, a reminder or a promise.
 pub const TITLE_BYTES: usize = 2 << 10;
 pub const NOTES_BYTES: usize = 16 << 10;

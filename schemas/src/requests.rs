@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::{check_scope, check_type_name};
 use crate::reader::{Fields, Node};
+use crate::workstation::Workstation;
 use crate::{Json, Name, Raw, Time, limits};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -19,6 +20,8 @@ pub struct Spawn {
     pub params: Option<Raw>,
     /// Where to launch an image or a command.
     pub host: Option<Name>,
+    /// Brings its own template, of which `agent_type` is only the name.
+    pub workstation: Option<Box<Workstation>>,
 }
 
 impl Spawn {
@@ -33,6 +36,7 @@ impl Spawn {
             (Some(task), input) => Some(input.unwrap_or_else(Raw::empty_object).with_field("task", &task.raw())),
             (None, input) => input,
         };
+        let workstation = fields.optional("workstation").map(Workstation::read);
         let spawn = Spawn {
             tenant: fields.optional("tenantId").and_then(|node| node.name()),
             user: fields.label("userId"),
@@ -42,7 +46,12 @@ impl Spawn {
             input: None,
             scopes: fields.optional("scopes").map(|node| node.list(|scope| scope.checked(check_scope))),
             params: fields.optional("params").and_then(|node| node.document()),
-            agent_type: fields.required("agentType")?.checked(check_type_name)?,
+            agent_type: match (&workstation, fields.optional("agentType")) {
+                (Some(_), Some(both)) => both.fault("give either this or a `workstation`")?,
+                (Some(workstation), None) => workstation.as_ref()?.name.clone(),
+                (None, _) => fields.required("agentType")?.checked(check_type_name)?,
+            },
+            workstation: workstation.flatten().map(Box::new),
         };
         Some((spawn, input))
     }

@@ -71,7 +71,7 @@ impl Runtime {
     }
 }
 
-fn check_image(text: &str) -> Result<(), String> {
+pub(crate) fn check_image(text: &str) -> Result<(), String> {
     crate::reader::check_label(text)?;
     match text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/:@[]".contains(&byte)) {
         true => Ok(()),
@@ -79,7 +79,7 @@ fn check_image(text: &str) -> Result<(), String> {
     }
 }
 
-fn read_text(node: Node) -> Option<String> {
+pub(crate) fn read_text(node: Node) -> Option<String> {
     node.parsed(|text| if text.contains('\0') { Err("must not hold a NUL".to_owned()) } else { Ok(text.to_owned()) })
 }
 

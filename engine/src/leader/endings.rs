@@ -80,7 +80,8 @@ impl Leader {
         }
 
         let is_spent = self.state.live.agents.get(&agent).is_some_and(|resident| {
-            (resident.agent.short_lived || (resident.agent.launch.is_some() && outcome.is_err()))
+            let runs_once = resident.agent.launch.is_some() || resident.agent.workstation.is_some();
+            (resident.agent.short_lived || (runs_once && outcome.is_err()))
                 && resident.agent.status.is_live()
                 && resident.activity.as_ref().is_none_or(|left| left.live_runs == 0)
         });

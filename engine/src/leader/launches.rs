@@ -19,8 +19,12 @@ use crate::run::{Phase, flow};
 
 /// A launch is named by its agent's id, so an agent has only the one.
 pub(super) fn require_ir(agent: &Agent) -> Result<(), Refusal> {
-    let Some(_) = agent.launch else { return Ok(()) };
-    let detail = format!("agent `{}` is an image or a command, which runs once and as it is; spawn another", agent.id);
+    let kind = match (&agent.workstation, &agent.launch) {
+        (Some(_), _) => "a workstation",
+        (None, Some(_)) => "an image or a command",
+        (None, None) => return Ok(()),
+    };
+    let detail = format!("agent `{}` is {kind}, which runs once and as it is; spawn another", agent.id);
     Err(Refusal::new(409, "agent_is_launched", detail))
 }
 

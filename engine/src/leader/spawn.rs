@@ -11,6 +11,7 @@ use weir_schemas::names::{check_key, did_you_mean};
 use weir_schemas::registry::Template;
 use weir_schemas::requests::Spawn;
 use weir_schemas::runtime::LAUNCH_STEP;
+use weir_schemas::workstation::Workstation;
 use weir_schemas::{Digest, Id, Json, Name, Raw, Refusal};
 
 use super::Leader;
@@ -39,6 +40,7 @@ struct Birth {
     scopes: Vec<Name>,
     short_lived: bool,
     launch: Option<Box<Placement>>,
+    workstation: Option<Box<Workstation>>,
     awaits_consent: bool,
 }
 
@@ -70,8 +72,13 @@ impl Leader {
             (Some(parent), Some(caller)) => Some(self.find_agent(caller, parent)?.into_owned()),
             (parent, _) => parent.as_ref().and_then(|parent| self.state.live.lineage(parent).next().cloned()),
         };
-        let registered = self.spawnable(&spawn.agent_type)?;
-        let prepared = self.prepare_template(registered, spawn.version.as_ref(), spawn.params.as_ref(), None);
+        let (version, params) = (spawn.version.as_ref(), spawn.params.as_ref());
+        let prepared = match &spawn.workstation {
+            // It could name itself after a type that the parent may spawn.
+            Some(_) if parent.is_some() => return Err(Refusal::forbidden("a workstation has no parent")),
+            Some(workstation) => self.prepare_workstation(workstation, version, params),
+            None => self.prepare_template(self.spawnable(&spawn.agent_type)?, version, params, None),
+        };
         let asked = spawn.scopes.as_deref();
         let (prepared, scopes) = match &parent {
             None => {
@@ -112,6 +119,7 @@ impl Leader {
             scopes: scopes.clone(),
             short_lived,
             launch,
+            workstation: spawn.workstation,
             awaits_consent: awaited.is_some(),
         };
         let id = self.bear(&spawn.agent_type.replace('.', "-"), birth, prepared);
@@ -186,6 +194,7 @@ impl Leader {
                     scopes,
                     short_lived: false,
                     launch: None,
+                    workstation: None,
                     awaits_consent: false,
                 },
                 prepared,
@@ -255,6 +264,19 @@ impl Leader {
         }
     }
 
+    fn prepare_workstation(
+        &self,
+        workstation: &Workstation,
+        version: Option<&Name>,
+        params: Option<&Raw>,
+    ) -> Result<Prepared, Refusal> {
+        let (template, definition) = workstation.template();
+        let revisions = vec![(Setup::CURATED_REVISION, template)];
+        let unregistered = Registered { revisions, ..Registered::new(&workstation.name) };
+        let prepared = self.prepare_template(&unregistered, version, params, Some(self.compile(&definition)?))?;
+        Ok(Prepared { source: self.unstored(&definition), ..prepared })
+    }
+
     fn prepare_template(
         &self,
         registered: &Registered,
@@ -322,7 +344,7 @@ impl Leader {
         const LETTERS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
         let bits = self.scrambled_position();
         let suffix: Name = (0..10).map(|place| char::from(LETTERS[(bits >> (5 * place)) as usize % 32])).collect();
-        let Birth { tenant, user, parent, key, scopes, short_lived, launch, awaits_consent } = birth;
+        let Birth { tenant, user, parent, key, scopes, short_lived, launch, workstation, awaits_consent } = birth;
         let id = format_compact!("{prefix}-{suffix}");
         let agent = Agent {
             id: id.clone(),
@@ -343,6 +365,7 @@ impl Leader {
             setup: prepared.setup,
             usage: Vec::new(),
             launch,
+            workstation,
         };
         self.timers.extend(super::schedules::timers(&agent));
         self.emit(tenant, Some(id.clone()), Event::AgentSpawned { agent: Box::new(agent), source: prepared.source });

@@ -29,6 +29,10 @@ pub(super) fn write(event: &Event, data: Data) {
         Event::KeyDeleted { id } => data.field("key_id", id),
         Event::AgentSpawned { agent, .. } => {
             setup(&agent.setup, data).optional("key", &agent.key);
+            if let Some(workstation) = &agent.workstation {
+                data.field("workspace", &workstation.workspace).field("platform", &workstation.platform);
+                data.field("path", &workstation.path);
+            }
             data.optional("user_id", &agent.user).optional("parent_id", &agent.parent)
         }
         Event::AgentUpdated { setup: updated, .. } => setup(updated, data).field("revision", &updated.revision),

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud_event::EventType;
 use crate::ir::Delegation;
+use crate::workstation::Workstation;
 use crate::{Digest, Id, Name, Raw, Refusal, Time};
 
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
@@ -27,6 +28,7 @@ pub struct Agent {
     pub usage: Vec<DailyUse>,
     /// Of an image or a command.
     pub launch: Option<Box<Placement>>,
+    pub workstation: Option<Box<Workstation>>,
 }
 
 /// Where a launched agent runs, and how far it has come.
@@ -52,7 +54,10 @@ impl Agent {
 
     /// Its template's type, or `agent` if it was made from an IR.
     pub fn agent_type(&self) -> &str {
-        self.setup.template.as_ref().map_or("agent", |(agent_type, _)| agent_type)
+        match &self.workstation {
+            Some(_) => Workstation::AGENT_TYPE,
+            None => self.setup.template.as_ref().map_or("agent", |(agent_type, _)| agent_type),
+        }
     }
 
     pub fn not_active(&self) -> Refusal {
@@ -108,7 +113,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Marks a `template` that is a curated agent. The registry's revisions begin at 1.
+    /// Marks a `template` that is a curated agent or a workstation. The registry's revisions begin at 1.
     pub const CURATED_REVISION: u32 = 0;
 }
 
