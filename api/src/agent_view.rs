@@ -44,6 +44,7 @@ pub struct AgentView {
     host: Option<Name>,
     address: Option<String>,
     workstation: Option<Value>,
+    supports_chat: bool,
     created_at: Time,
 }
 
@@ -77,6 +78,8 @@ impl AgentView {
             consent: views.consent_of(&agent.id),
             identity_fingerprint: identity.fingerprint(),
             identity_public_key: identity.public_key(),
+            supports_chat: agent.launch.is_some()
+                && views.runtime(&agent).is_ok_and(|it| it.long_lived && it.supports_chat),
             address: agent.launch.as_ref().and_then(|launch| launch.address.clone()),
             host: agent.launch.map(|launch| launch.host),
             workstation: agent.workstation.map(|workstation| {

@@ -10,6 +10,7 @@ use weir_workers::{Credential, Worker};
 
 use crate::Api;
 use crate::call::Call;
+use crate::sessions::{Kind, Pass};
 
 const PREFIX: &str = "weir_";
 
@@ -52,24 +53,40 @@ pub async fn credential_holder(worker: &Worker, given: &str) -> Result<Agent, Re
     worker.views().await.agent(&id).ok_or_else(unknown)
 }
 
+fn unknown_key() -> Refusal {
+    Refusal::new(401, "unauthorized", "send a valid key as `Authorization: Bearer KEY`")
+}
+
+pub fn bearer(headers: &HeaderMap) -> Result<&str, Refusal> {
+    let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    given
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, given)| given.trim())
+        .ok_or_else(unknown_key)
+}
+
 /// The caller, and the id of its key if it has one that can be deleted.
 pub async fn authenticate(api: &Api, headers: &HeaderMap) -> Result<(Caller, Option<Id>), Refusal> {
-    let unknown = || Refusal::new(401, "unauthorized", "send a valid key as `Authorization: Bearer KEY`");
-    let (scheme, given) =
-        headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' ')).ok_or_else(unknown)?;
-    let given = Some(given.trim()).filter(|_| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(unknown)?;
+    let given = bearer(headers)?;
     if Credential::claimed_by(given).is_some() {
         return Ok((Caller::of_agent(&Box::pin(credential_holder(&api.worker, given)).await?), None));
     }
-    let (role, own_tenant, user, id) = if is_same_secret(given, &api.admin_key) {
-        (Role::Admin, None, None, None)
+    let id = if is_same_secret(given, &api.admin_key) {
+        None
+    } else if Kind::claimed_by(given) == Some(Kind::Session) {
+        Box::pin(Pass::check(api, Kind::Session, given)).await?.key
     } else {
         let id = given.strip_prefix(PREFIX).and_then(|rest| Id::parse(rest.split_once('_')?.0));
-        let id = id.filter(|id| is_same_secret(given, &key_text(&api.worker, *id))).ok_or_else(unknown)?;
-        // Another worker may just have deleted it.
-        api.worker.catch_up().await?;
-        let key = api.worker.key(id).ok_or_else(unknown)?;
-        (key.role, key.tenant_id, key.user_id, Some(id))
+        Some(id.filter(|id| is_same_secret(given, &key_text(&api.worker, *id))).ok_or_else(unknown_key)?)
+    };
+    let (role, own_tenant, user) = match id {
+        None => (Role::Admin, None, None),
+        Some(id) => {
+            // Another worker may just have deleted it.
+            api.worker.catch_up().await?;
+            let key = api.worker.key(id).ok_or_else(unknown_key)?;
+            (key.role, key.tenant_id, key.user_id)
+        }
     };
     let named = headers.get("x-tenant-id").map(|value| Name::from_utf8_lossy(value.as_bytes()));
     named
@@ -85,8 +102,9 @@ pub async fn authenticate(api: &Api, headers: &HeaderMap) -> Result<(Caller, Opt
 
 /// For an answer that goes on: whether its caller would be let in again.
 pub async fn is_still_good(call: &Call) -> bool {
-    match call.caller.agent {
-        Some(_) => authenticate(&call.api, &call.parts.headers).await.is_ok(),
-        None => call.key.is_none_or(|key| call.worker().key(key).is_some()),
+    let is_session = bearer(&call.parts.headers).is_ok_and(|given| Kind::claimed_by(given).is_some());
+    match is_session || call.caller.agent.is_some() {
+        true => authenticate(&call.api, &call.parts.headers).await.is_ok(),
+        false => call.key.is_none_or(|key| call.worker().key(key).is_some()),
     }
 }

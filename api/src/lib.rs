@@ -7,6 +7,7 @@ mod catalog;
 mod paging;
 mod reply;
 mod routes;
+mod sessions;
 mod tokens;
 mod write_budget;
 
@@ -18,6 +19,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use weir_workers::Worker;
 
+use crate::sessions::{Kind, Pass};
 use crate::write_budget::WriteBudget;
 
 pub struct Api {
@@ -44,6 +46,11 @@ impl Api {
 
     pub fn admin_key(&self) -> &str {
         &self.admin_key
+    }
+
+    /// The path of a link that signs one browser in to the console as the admin.
+    pub fn sign_in_path(&self) -> String {
+        Pass::issue(self, Kind::Link, None).link_path()
     }
 
     /// Serves until `close` ends, and then until the requests under way are answered.

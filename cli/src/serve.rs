@@ -91,6 +91,7 @@ impl Options {
 
 pub struct Server {
     pub connection: Connection,
+    sign_in_path: String,
     worker: Arc<Worker>,
     /// `None` once it has ended.
     work: Option<JoinHandle<Result<()>>>,
@@ -110,6 +111,11 @@ pub async fn run(options: Options) -> Result<()> {
         server.connection.url,
         server.data.path().join("connection.json").display()
     );
+    // In a cluster, what is printed is usually gathered with the logs, where a way in must not be.
+    match server.broker.is_some() || std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+        true => server.print_sign_in_link(),
+        false => tracing::info!("`weir console` prints a link that signs in to the console"),
+    }
     server.run_until_signal().await
 }
 
@@ -199,12 +205,18 @@ pub async fn start(options: Options) -> Result<Server> {
         nats_url: Some(nats_url),
         pid: std::process::id(),
     };
+    let sign_in_path = api.sign_in_path();
     let http = tokio::spawn(api.serve(listener, close_http.clone().cancelled_owned()));
     connection.write(data.path())?;
-    Ok(Server { connection, worker, work: Some(work), http, close_http, hosting, signals, broker, data })
+    Ok(Server { connection, sign_in_path, worker, work: Some(work), http, close_http, hosting, signals, broker, data })
 }
 
 impl Server {
+    pub fn print_sign_in_link(&self) {
+        let link = format!("{}{}", self.connection.url, self.sign_in_path);
+        crate::output::print(format!("Open the console with this link, which works once, for 15 minutes:\n  {link}"));
+    }
+
     /// Also returns, with the cause, if the worker cannot go on.
     pub async fn run_until_signal(mut self) -> Result<()> {
         let [terminate, interrupt] = &mut self.signals;

@@ -234,6 +234,8 @@ pub enum Command {
     ResumeEffects {
         sends_writes: bool,
     },
+    /// Does nothing but use up its idempotency key.
+    LeaveReceipt,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -46,9 +46,10 @@ async fn answer(call: Call, list: List, agent: Option<Name>, run: Option<Id>) ->
         call.parts.headers.get(name).and_then(|value| value.to_str().ok()).filter(|value| !value.is_empty())
     };
     if !header(ACCEPT.as_str()).is_some_and(|accept| accept.contains("text/event-stream")) {
+        let orders = [("oldest", Direction::OldestFirst), ("newest", Direction::NewestFirst)];
+        let direction = call.choice("order", &orders)?.unwrap_or(Direction::OldestFirst);
         let (mut reader, source) = (call.views().await?.reader(), &call.worker().source);
-        let records =
-            reader.list(&list, Direction::OldestFirst, call.position_cursor()?).filter(|(_, record)| is_wanted(record));
+        let records = reader.list(&list, direction, call.position_cursor()?).filter(|(_, record)| is_wanted(record));
         return call.page(records.map(|(position, record)| (position, cloud_event::raw(source, position, &record))));
     }
     let after = match header("last-event-id") {

@@ -7,6 +7,7 @@ mod backups;
 mod calendar;
 mod compile;
 mod consents;
+mod console;
 mod curated;
 mod drafts;
 mod events;
@@ -18,16 +19,23 @@ mod mcp_servers;
 mod messages;
 mod oauth;
 mod own;
+mod pending;
 mod people;
 mod previews;
 mod relations;
 mod replays;
+mod revisions;
 mod runs;
+mod schedules;
+mod sessions;
 mod spawn;
+mod stats;
 mod system;
 mod templates;
 mod threads;
+mod timelines;
 mod tools;
+mod trees;
 
 use std::sync::Arc;
 
@@ -118,6 +126,19 @@ pub fn router(api: Arc<Api>) -> Router {
         .merge(items::router(ItemKind::Promise))
         .route("/v1/objects/{tenant}/{hash}", get(system::object))
         .route("/v1/schedules/preview", post(previews::schedule))
+        .route("/v1/schedules", get(schedules::list))
+        .route("/v1/agent-trees", get(trees::list))
+        .route("/v1/pending", get(pending::list))
+        .route("/v1/stats", get(stats::show))
+        .route("/v1/runs/{id}/timeline", get(timelines::show))
+        .route("/v1/runs/{id}/steps/{step}", get(timelines::step))
+        .route("/v1/templates/{type}/revisions", get(revisions::list))
+        .route("/v1/templates/{type}/diff", get(revisions::diff))
+        .route("/v1/sign-in-links", post(sessions::create_link))
+        .route("/v1/sessions", post(sessions::create))
+        .route("/v1/sessions/current", delete(sessions::end))
+        .route("/", get(console::page))
+        .route("/console/{*path}", get(console::file))
         .fallback(system::no_route)
         .method_not_allowed_fallback(system::wrong_method)
         .with_state(api)

@@ -39,6 +39,8 @@ pub fn document(views: &Views, registered: &Registered, revision: Option<u32>) -
 
 pub async fn list(call: Call) -> Reply {
     let is_full = call.choice("detail", &[("full", true), ("names", false)])?.unwrap_or(false);
+    let wanted = call.choice("status", TemplateStatus::ALL)?;
+    let is_listed = |status| wanted.map_or(status != TemplateStatus::Disabled, |wanted| wanted == status);
     let views = call.views().await?;
     let (mut reader, mut seen) = (views.reader(), HashSet::new());
     let registrations =
@@ -46,8 +48,7 @@ pub async fn list(call: Call) -> Reply {
     let items = registrations.filter_map(|(_, record)| {
         let Event::TemplateRegistered { registration, .. } = record.event else { return None };
         let agent_type = Some(registration.template.agent_type).filter(|agent_type| seen.insert(agent_type.clone()))?;
-        let registered =
-            views.template(&agent_type).filter(|registered| registered.status != TemplateStatus::Disabled)?;
+        let registered = views.template(&agent_type).filter(|registered| is_listed(registered.status))?;
         Some((agent_type.to_string(), if is_full { document(views, &registered, None)? } else { Raw::of(&agent_type) }))
     });
     call.page_by_name(tokio::task::block_in_place(|| items.collect()))

@@ -5,6 +5,7 @@ mod approvals;
 mod arguments;
 mod backup;
 mod completions;
+mod console;
 mod decide;
 pub mod demo;
 mod events;
@@ -73,6 +74,8 @@ pub enum Command {
     Resume(resume::Options),
     /// Show the server in use, and the key's role there
     Whoami(arguments::Common),
+    /// Print a one-time link that signs a browser in to the console
+    Console(arguments::Common),
     /// Print a shell's completion script
     Completions(completions::Options),
 }
@@ -101,6 +104,7 @@ impl Command {
             Self::Restore(options) => restore::run(options).await,
             Self::Resume(options) => resume::run(options).await,
             Self::Whoami(options) => whoami::run(options).await,
+            Self::Console(options) => console::run(options).await,
             Self::Completions(options) => completions::run(options),
         }
     }

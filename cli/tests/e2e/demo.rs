@@ -52,6 +52,9 @@ fn the_commands_that_the_demo_offers_work_and_ctrl_c_cleans_up() {
         story.contains("Ctrl-C").then_some(story)
     });
 
+    let (url, code) = story.split_whitespace().find_map(|word| word.split_once("/#/sign-in/")).unwrap();
+    Client::at(url).with_key(code).poke("/v1/sessions").is(201);
+
     let offered = story.split_once("Your turn").unwrap().1.lines().filter(|line| line.starts_with("    "));
     // The last one follows events for ever, so its reader leaves after the first.
     let script = offered.collect::<Vec<_>>().join("\n") + " | head -n 1";

@@ -102,6 +102,7 @@ impl Leader {
             Command::DecideConsent { consent, grant } => self.decide_consent(caller, consent, grant),
             Command::RotateSigningKey { keeps_previous } => Ok(self.rotate_signing_key(keeps_previous)),
             Command::ResumeEffects { sends_writes } => Ok(self.resume_effects(caller.signature(), sends_writes)),
+            Command::LeaveReceipt => Ok(Resource::Nothing),
             Command::Unreadable(refusal) => Err(refusal),
         }
     }

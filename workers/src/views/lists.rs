@@ -18,6 +18,8 @@ pub enum List {
     RunsEnded(Owner, RunStatus),
     /// By the position of the run's first event, big-endian so that new rows land next to each other.
     Run([u8; 8]),
+    /// The `agent.spawned` event of each of an agent's children.
+    Children(Name),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Debug, Serialize)]
@@ -57,6 +59,9 @@ impl List {
         file(List::OfType(Owner::All, event_type));
         file(List::OfType(tenant(), event_type));
         agent().into_iter().for_each(|agent| file(List::Events(agent)));
+        if let Event::AgentSpawned { agent, .. } = &record.event {
+            agent.parent.iter().for_each(|parent| file(List::Children(parent.clone())));
+        }
         let Event::Run { run, change } = &record.event else { return };
         file(List::run(*run));
         let owners = || [Owner::All, tenant()].into_iter().chain(agent());

@@ -20,6 +20,8 @@ pub struct LiveAgent {
     pub id: Name,
     pub tenant: Option<Name>,
     pub status: AgentStatus,
+    pub parent: Option<Name>,
+    pub has_schedule: bool,
 }
 
 impl LiveIndex {
@@ -29,13 +31,14 @@ impl LiveIndex {
     }
 
     pub fn put_agent(&mut self, row: &[u8]) {
-        let Agent { id, position, tenant, status, launch, .. } = decode_row(row);
+        let Agent { id, position, tenant, status, launch, parent, setup, .. } = decode_row(row);
+        let has_schedule = !setup.schedules.is_empty();
         match launch {
             Some(launch) if launch.run.is_some() => self.launches.insert((launch.host, position), id.clone()),
             other => other.and_then(|launch| self.launches.remove(&(launch.host, position))),
         };
         match status.is_live() {
-            true => self.agents.insert(position, LiveAgent { id, tenant, status }),
+            true => self.agents.insert(position, LiveAgent { id, tenant, status, parent, has_schedule }),
             false => self.agents.remove(&position),
         };
     }

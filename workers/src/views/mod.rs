@@ -8,9 +8,12 @@ mod calendar;
 mod grants;
 mod lists;
 mod live_index;
+mod overview;
+mod pending;
 mod projector;
 mod queries;
 mod reader;
+mod tallies;
 mod workspace;
 
 use std::path::{Path, PathBuf};
@@ -26,12 +29,14 @@ use weir_schemas::log::{Head, Record, decode, encode};
 pub(crate) use self::audit::Audit;
 pub use self::lists::{List, Owner};
 use self::live_index::LiveIndex;
+use self::pending::Pending;
 pub(crate) use self::projector::{Commit, Projector};
 pub use self::reader::{Direction, EventReader};
+pub use self::tallies::INTERVALS_MS;
 pub use self::workspace::{Activity, Known, Query, Side};
 
 /// Raise it when anything stored here changes shape: views of another version are rebuilt.
-const VIEW_VERSION: u32 = 3;
+const VIEW_VERSION: u32 = 4;
 /// Sorts after every engine row.
 const MARK_KEY: &[u8] = b"\xffmark";
 const CACHE_BYTES: u64 = 16 << 20;
@@ -46,6 +51,7 @@ pub struct Views {
     lists: Keyspace,
     rows: Keyspace,
     live: RwLock<LiveIndex>,
+    pending: RwLock<Pending>,
 }
 
 /// A failed read must not pass for "absent": that could repeat a command. The worker stops on a panic.
@@ -91,7 +97,8 @@ impl Views {
             Some(mark) => decode::<(u32, Head)>(&mark)?.1,
             None => Head::default(),
         };
-        let views = Views { path: path.to_owned(), database, events, lists, rows, live: RwLock::default() };
+        let pending = RwLock::new(Pending::read(&rows));
+        let views = Views { path: path.to_owned(), database, events, lists, rows, live: RwLock::default(), pending };
         for row in views.rows.prefix([Table::LiveRuns as u8]) {
             views.live.write().put_run(&row.value()?);
         }

@@ -136,6 +136,8 @@ impl Views {
         }
 
         self.write_workspace(&mut batch, &records);
+        self.write_pending(&mut batch, &records);
+        self.write_tallies(&mut batch, &records);
 
         let head = commits[commits.len() - 1].head;
         batch.insert(&self.rows, MARK_KEY, encode(&(VIEW_VERSION, head)));

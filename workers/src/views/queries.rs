@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use weir_engine::rows::{Row, Table};
 use weir_engine::state::Registered;
-use weir_schemas::log::{Agent, AgentStatus, ApiKey, Approval, Draft, RunStatus};
+use weir_schemas::log::{Agent, ApiKey, Approval, Draft, RunStatus};
 use weir_schemas::mcp::McpServer;
 use weir_schemas::registry::Template;
 use weir_schemas::runtime::Runtime;
@@ -86,20 +86,6 @@ impl Views {
             .map(|run| run.id)
             .take(most)
             .collect()
-    }
-
-    /// Newest first, each with its position.
-    pub fn live_agents(
-        &self,
-        owner: &Owner,
-        status: AgentStatus,
-        before: Option<u64>,
-        most: usize,
-    ) -> Vec<(u64, Name)> {
-        let agents = &self.live.read().agents;
-        let older = agents.range(..before.unwrap_or(u64::MAX)).rev();
-        let wanted = older.filter(|(_, agent)| agent.status == status && owner.holds(agent.tenant.as_ref(), &agent.id));
-        wanted.map(|(position, agent)| (*position, agent.id.clone())).take(most).collect()
     }
 
     /// The agents that a host should be running, oldest first.

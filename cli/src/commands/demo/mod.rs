@@ -12,7 +12,6 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::story::Story;
 use crate::client::Client;
-use crate::data_dir::Connection;
 use crate::output::{self, FAINT, PLAIN, STRONG, Text};
 use crate::serve;
 
@@ -38,7 +37,7 @@ pub async fn run(options: Options) -> Result<()> {
         () = stop_requested() => bail!("interrupted"),
     };
     let outcome = tokio::select! {
-        outcome = perform(&server.connection, options.exit) => outcome,
+        outcome = perform(&server, options.exit) => outcome,
         () = stop_requested() => Err(anyhow!("interrupted")),
     };
     if outcome.is_ok() && !options.exit {
@@ -65,7 +64,8 @@ async fn start_server(directory: &Path) -> Result<serve::Server> {
     start_on(ANY_FREE_ADDRESS).await
 }
 
-async fn perform(connection: &Connection, exit: bool) -> Result<()> {
+async fn perform(server: &serve::Server, exit: bool) -> Result<()> {
+    let connection = &server.connection;
     let client = Client::new(&connection.url, &connection.api_key, None)?;
     let nats = connect_to_nats(connection.nats_url.as_deref().context("the demo needs the managed broker")?).await?;
     word_counter::serve(&nats).await?;
@@ -74,7 +74,7 @@ async fn perform(connection: &Connection, exit: bool) -> Result<()> {
         connection.url
     ));
     let run = Story { client, nats }.tell().await?;
-    if exit { Ok(()) } else { print_invitation(connection, &run) }
+    if exit { Ok(()) } else { print_invitation(server, &run) }
 }
 
 async fn connect_to_nats(address: &str) -> Result<async_nats::Client> {
@@ -83,7 +83,8 @@ async fn connect_to_nats(address: &str) -> Result<async_nats::Client> {
     Ok(async_nats::ConnectOptions::with_user_and_password(user, password).connect(address).await?)
 }
 
-fn print_invitation(connection: &Connection, run: &str) -> Result<()> {
+fn print_invitation(server: &serve::Server, run: &str) -> Result<()> {
+    let connection = &server.connection;
     // After `cargo run` there is no `weir` on PATH.
     let binary = std::env::current_exe()?;
     let folder = binary.parent().unwrap_or(&binary).to_string_lossy().replace('\'', r"'\''");
@@ -105,6 +106,8 @@ fn print_invitation(connection: &Connection, run: &str) -> Result<()> {
     ];
     output::print(Text::styled(STRONG, "\nYour turn. In another terminal:\n"));
     commands.iter().for_each(|command| output::print(Text::styled(PLAIN, format!("    {command}"))));
+    output::print("");
+    server.print_sign_in_link();
     output::print(Text::styled(FAINT, "\nCtrl-C here stops the server and deletes its data."));
     Ok(())
 }

@@ -1,0 +1,50 @@
+//! What is live now, and how runs have ended lately.
+
+use serde::Serialize;
+use weir_schemas::log::RunStatus;
+use weir_schemas::reader::integer_within;
+use weir_schemas::time::MINUTE_MS;
+use weir_schemas::{Time, limits};
+use weir_workers::now;
+use weir_workers::views::INTERVALS_MS;
+
+use crate::call::Call;
+use crate::reply::{self, Reply};
+
+#[derive(Serialize)]
+pub struct Stats {
+    live_agents: usize,
+    queued_runs: usize,
+    running_runs: usize,
+    waiting_runs: usize,
+    /// The length of `GET /v1/pending`.
+    pending: usize,
+    /// Oldest first. The last is under way.
+    intervals: Vec<Interval>,
+}
+
+/// The runs that ended in it.
+#[derive(Serialize)]
+pub struct Interval {
+    start: Time,
+    completed: u64,
+    failed: u64,
+    cancelled: u64,
+}
+
+pub async fn show(call: Call) -> Reply {
+    let interval_ms = call.choice("interval", INTERVALS_MS)?.unwrap_or(MINUTE_MS);
+    let count = call.parsed("count", |text| integer_within(text, 0..=limits::PAGE_MOST as u64))?.unwrap_or(60);
+    let (views, owner) = (call.views().await?, call.owner());
+    let stats = tokio::task::block_in_place(|| Stats {
+        live_agents: views.count_live_agents(&owner),
+        queued_runs: views.count_unfinished_runs(&owner, RunStatus::Queued),
+        running_runs: views.count_unfinished_runs(&owner, RunStatus::Running),
+        waiting_runs: views.count_unfinished_runs(&owner, RunStatus::Waiting),
+        pending: views.pending(&owner, None, usize::MAX).len(),
+        intervals: (views.endings(&owner, interval_ms, count, now()).into_iter())
+            .map(|(start, it)| Interval { start, completed: it.completed, failed: it.failed, cancelled: it.cancelled })
+            .collect(),
+    });
+    reply::json(200, &stats)
+}
