@@ -64,6 +64,10 @@ pub fn excerpt(body: &[u8]) -> String {
     String::from_utf8_lossy(body).chars().take(600).collect()
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("status {0}")]
+pub struct Refused(pub u16);
+
 pub struct Connection {
     stream: TcpStream,
     buffer: BytesMut,
@@ -106,7 +110,9 @@ impl Connection {
             self.buffer.advance(head_bytes);
             let body = self.take(length).await?;
             let asked = || excerpt(request).split(" HTTP/").next().unwrap_or_default().to_owned();
-            ensure!((200..300).contains(&status), "{} answered {status}: {}", asked(), excerpt(&body));
+            if !(200..300).contains(&status) {
+                return Err(Refused(status)).with_context(|| format!("{} answered: {}", asked(), excerpt(&body)));
+            }
             return Ok((Response { next, body }, chunked));
         }
     }

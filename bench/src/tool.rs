@@ -1,9 +1,11 @@
 //! The `tool` command: a NATS tool worker that does as little as a tool can.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use async_nats::{Client, ConnectOptions, ServerAddr};
 use bytes::Bytes;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use percent_encoding::percent_decode_str;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -18,6 +20,9 @@ pub struct Options {
     nats_url: String,
     /// Such as weir.default.tools.work
     subject: String,
+    /// How long to take over each call
+    #[arg(long, default_value = "0")]
+    delay_ms: u64,
 }
 
 /// async-nats does not send the credentials of a URL by itself.
@@ -32,7 +37,7 @@ pub async fn connect(url: &str) -> Result<Client> {
 }
 
 /// Prints a line once it is subscribed, and the count of calls served on each SIGUSR1.
-pub async fn serve(Options { nats_url, subject }: Options) -> Result<()> {
+pub async fn serve(Options { nats_url, subject, delay_ms }: Options) -> Result<()> {
     let mut asked = signal(SignalKind::user_defined1())?;
     let client = connect(&nats_url).await?;
     let mut calls = client.queue_subscribe(subject.clone(), "workers".into()).await?;
@@ -44,7 +49,13 @@ pub async fn serve(Options { nats_url, subject }: Options) -> Result<()> {
             biased;
             call = calls.next() => if let Some(reply) = call.context("the subscription ended")?.reply {
                 served += 1;
-                client.publish(reply, Bytes::from_static(OUTPUT.as_bytes())).await?;
+                let output = Bytes::from_static(OUTPUT.as_bytes());
+                if delay_ms == 0 {
+                    client.publish(reply, output).await?;
+                } else {
+                    let (client, delay) = (client.clone(), tokio::time::sleep(Duration::from_millis(delay_ms)));
+                    tokio::spawn(delay.then(async move |()| client.publish(reply, output).await));
+                }
             },
             _ = asked.recv() => println!("{served}"),
         }

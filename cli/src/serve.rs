@@ -183,7 +183,7 @@ pub async fn start(options: Options) -> Result<Server> {
         match worker.hosts().start_host(host).await {
             Ok(hosting) => Ok((worker, work, hosting)),
             Err(error) => {
-                worker.stop();
+                worker.close();
                 drop(work.await);
                 Err(error)
             }
@@ -236,10 +236,11 @@ impl Server {
     /// The API stays up while calls finish, since a tool may need it to.
     pub async fn stop(self) -> Result<()> {
         self.hosting.cancel();
-        self.worker.stop();
-        let ended = futures_util::future::OptionFuture::from(self.work).await;
+        self.worker.wind_down().await;
         self.close_http.cancel();
         drop(tokio::time::timeout(CLIENT_PATIENCE, self.http).await);
+        self.worker.close();
+        let ended = futures_util::future::OptionFuture::from(self.work).await;
         futures_util::future::OptionFuture::from(self.broker.map(Broker::stop)).await;
         data_dir::remove_if_present(&self.data.path().join("connection.json"))?;
         ended.unwrap_or(Ok(Ok(())))?

@@ -171,6 +171,8 @@ pub enum Command {
     Resolve {
         run: Id,
         step: Option<Name>,
+        /// The one that the person looked into. If another is in doubt by now, they know nothing of that.
+        attempt: Option<u32>,
         resolution: Resolution,
         output: Json,
     },

@@ -90,6 +90,7 @@ pub enum Reason {
     },
     Resolution {
         tool: Option<Name>,
+        attempt: u32,
         error: Failure,
     },
     Signal {
@@ -269,7 +270,7 @@ fn step_reason(step: &OpenStep, run: &Run) -> Option<Reason> {
         (Phase::Approval(asked), _) => {
             Reason::Approval { approval_id: asked.id, tool: asked.tool.clone(), reason: asked.reason.clone() }
         }
-        (Phase::Unresolved(error), _) => Reason::Resolution { tool, error: error.clone() },
+        (Phase::Unresolved(error), _) => Reason::Resolution { tool, attempt: step.attempts, error: error.clone() },
         (Phase::Child(run_id), _) => Reason::Child { run_id: *run_id },
         (Phase::Waiting, Some(Action::Signal { name })) => Reason::Signal { name: name.clone() },
         (Phase::Waiting, Some(Action::Event { event_type })) => Reason::Event { name: event_type.name() },

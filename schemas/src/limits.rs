@@ -34,6 +34,8 @@ pub const MODEL_CORRECTIONS: usize = 3;
 
 pub const QUEUED_RUNS_PER_AGENT: usize = 1_000;
 pub const UNFINISHED_RUNS: usize = 250_000;
+/// The inputs and triggers of those runs together, not counting values in the object store.
+pub const UNFINISHED_INPUT_BYTES: usize = 256 << 20;
 pub const CALLS_IN_FLIGHT_PER_TOOL: usize = 512;
 pub const TOOLS_PER_MCP_SERVER: usize = 1_000;
 pub const MAIL_RECIPIENTS: usize = 100;

@@ -15,7 +15,7 @@ use weir_schemas::{Digest, Id, Name, Raw, Refusal};
 
 use crate::Worker;
 use crate::jetstream::{Account, RETRY_PAUSE, Tail};
-use crate::sequencer::{Door, Reply, Submission};
+use crate::leadership::{Door, Reply, Submission};
 
 /// Past this, publishers are refused.
 const UNREAD_MESSAGES: i64 = 10_000_000;

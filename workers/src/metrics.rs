@@ -20,8 +20,8 @@ pub struct Metrics {
     pub feed_position: Gauge,
 }
 
-impl Metrics {
-    pub fn new() -> Metrics {
+impl Default for Metrics {
+    fn default() -> Metrics {
         let mut registry = Registry::with_prefix("weir");
         let mut gauge = |name, help| {
             let gauge = Gauge::default();
@@ -40,7 +40,9 @@ impl Metrics {
         registry.register("commit_seconds", "Time from sealing a commit to its ack", commit_seconds.clone());
         Metrics { registry, events, log_bytes, commit_seconds, leading, agents, runs, position, feed_position }
     }
+}
 
+impl Metrics {
     pub fn text(&self) -> String {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a string takes any write");

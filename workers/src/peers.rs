@@ -7,20 +7,13 @@ use anyhow::Result;
 use async_nats::{Request, RequestErrorKind};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
-use weir_engine::command::Input;
 use weir_schemas::log::{FRAME_BODY_BYTES, decode, encode};
 use weir_schemas::{Digest, Refusal};
 
 use crate::jetstream::Objects;
-use crate::sequencer::{Door, Reply};
-use crate::worker::{COMMAND_PATIENCE, Route};
+use crate::leadership::{Door, Reply, Word};
 use crate::{Worker, random};
 
-const PING_PAUSE: Duration = Duration::from_millis(200);
-/// A leader that is killed is noticed at the next ping. This is for one that hangs or is cut off.
-const PING_PATIENCE: Duration = Duration::from_millis(1_500);
-
-/// An empty message is a ping.
 #[derive(Serialize, Deserialize)]
 enum Envelope<T> {
     Here(T),
@@ -58,10 +51,7 @@ pub async fn serve(worker: &Arc<Worker>, leader: Digest, door: Door) -> Result<i
         while let Some(request) = requests.next().await {
             let (worker, door) = (worker.clone(), door.clone());
             tokio::spawn(async move {
-                let answer = match request.payload.is_empty() {
-                    true => Vec::new(),
-                    false => pack(&worker.objects, &answer(&worker, &door, &request.payload).await?).await,
-                };
+                let answer = pack(&worker.objects, &answer(&worker, &door, &request.payload).await?).await;
                 worker.private.client.publish(request.reply?, answer.into()).await.ok()
             });
         }
@@ -70,7 +60,7 @@ pub async fn serve(worker: &Arc<Worker>, leader: Digest, door: Door) -> Result<i
 
 async fn answer(worker: &Worker, door: &Door, payload: &[u8]) -> Option<Reply> {
     match unpack(&worker.objects, payload).await {
-        Some(input) => worker.ask_here(door, input).await,
+        Some(word) => door.hear(worker, word).await,
         None => Some(Reply::Decided {
             answer: Err(Refusal::unavailable("the leader runs another version of weir; try again")),
             sequence: 0,
@@ -78,37 +68,10 @@ async fn answer(worker: &Worker, door: &Door, payload: &[u8]) -> Option<Reply> {
     }
 }
 
-/// `None` if nobody knows whether the leader acted on it.
-pub async fn forward(worker: &Worker, leader: Digest, input: Option<Input>) -> Option<Reply> {
-    let request = Request::new().payload(pack(&worker.objects, &input).await.into()).timeout(Some(COMMAND_PATIENCE));
-    let mut route = worker.route.subscribe();
-    let replaced = async {
-        drop(route.wait_for(|route| !matches!(route, Route::Peer(current) if *current == leader)).await);
-        // One that resigned may still have this answer on its way.
-        tokio::time::sleep(PING_PAUSE).await;
-    };
-    tokio::select! {
-        reply = worker.private.client.send_request(subject(worker, leader), request) => match reply {
-            Ok(reply) => unpack(&worker.objects, &reply.payload).await,
-            Err(error) => (error.kind() == RequestErrorKind::NoResponders).then_some(Reply::NotLeader),
-        },
-        () = replaced => None,
-    }
-}
-
-/// Routes commands to the leader for as long as it answers.
-pub async fn until_gone(worker: &Worker, leader: Option<Digest>) {
-    let Some(leader) = leader else { return };
-    while worker
-        .private
-        .client
-        .send_request(subject(worker, leader), Request::new().timeout(Some(PING_PATIENCE)))
-        .await
-        .is_ok()
-    {
-        worker.route.send_if_modified(
-            |route| !matches!(std::mem::replace(route, Route::Peer(leader)), Route::Peer(known) if known == leader),
-        );
-        tokio::time::sleep(PING_PAUSE).await;
+pub async fn tell(worker: &Worker, leader: Digest, word: Word, patience: Duration) -> Option<Reply> {
+    let request = Request::new().payload(pack(&worker.objects, &word).await.into()).timeout(Some(patience));
+    match worker.private.client.send_request(subject(worker, leader), request).await {
+        Ok(reply) => unpack(&worker.objects, &reply.payload).await,
+        Err(error) => (error.kind() == RequestErrorKind::NoResponders).then_some(Reply::NotLeader),
     }
 }

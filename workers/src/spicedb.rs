@@ -22,7 +22,7 @@ use weir_schemas::names::excerpt;
 use weir_schemas::registry::{ObjectName, Relation};
 
 use crate::Worker;
-use crate::sequencer::Door;
+use crate::leadership::{Door, Reply, Word};
 use crate::views::{List, Owner};
 
 /// SpiceDB takes 1,000 by default.
@@ -97,7 +97,7 @@ pub async fn run(worker: Arc<Worker>, door: Door, spicedb: SpiceDb) {
                 retry_at = Instant::now() + pause;
             }
         }
-        if !door.still_leads().await {
+        if !matches!(door.hear(&*worker, Word::Ask(None)).await, Some(Reply::Decided { .. })) {
             return;
         }
         refused.extend(copy(&worker, &spicedb, owed).await);

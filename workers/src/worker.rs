@@ -1,33 +1,26 @@
-//! A running worker, as the API sees it: commands go to the leader, wherever that is, and reads wait for its position.
+//! A running worker, as the API sees it.
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::sync::mpsc::error::TrySendError;
-use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
-use weir_engine::State;
 use weir_engine::command::{Answer, Input, Request};
 use weir_engine::evaluate::Loader;
 use weir_engine::programs::Programs;
 use weir_engine::trace::Trace;
 use weir_schemas::identity::Identities;
 use weir_schemas::ir::Program;
-use weir_schemas::log::{ApiKey, Event, Head};
+use weir_schemas::log::{ApiKey, Event};
 use weir_schemas::{Digest, Failure, Id, Json, Name, Raw, Refusal, cloud_event};
 
 use crate::hub::Hub;
-use crate::jetstream::{self, Account, Log, Objects, RETRY_PAUSE};
+use crate::jetstream::{self, Account, Log, Objects};
+use crate::leadership::{self, COMMAND_PATIENCE, Log as _, Route, Seat, succession};
 use crate::metrics::Metrics;
-use crate::sequencer::{DRAIN_PATIENCE, Door, Reply, Submission};
-use crate::views::{Commit, List, Projector, Views};
-use crate::{Logged, Model, ModelSettings, Services, SpiceDb, Subscription, feed, inbox, peers, succession};
+use crate::views::{List, Projector, Views};
+use crate::{Logged, Model, ModelSettings, Services, SpiceDb, Subscription, feed, inbox};
 
-/// How long a caller waits for a leader and a commit, before it gets a 503.
-pub const COMMAND_PATIENCE: Duration = Duration::from_secs(10);
 const SUBSCRIBER_QUEUE_BYTES: usize = 1 << 20;
 
 /// Told the frames read and the frames to read, while the worker catches up with the log. It is dropped after that.
@@ -48,13 +41,6 @@ pub struct Config {
     pub model: Option<ModelSettings>,
 }
 
-#[derive(Clone)]
-pub enum Route {
-    Nowhere,
-    Here(Door),
-    Peer(Digest),
-}
-
 pub struct Worker {
     pub namespace: String,
     /// The `source` of this namespace's events.
@@ -72,16 +58,13 @@ pub struct Worker {
     pub(crate) projector: Projector,
     pub(crate) hub: Hub,
     pub(crate) metrics: Metrics,
-    /// The end of the last whole commit that this worker has seen.
-    pub(crate) committed: watch::Sender<Head>,
-    pub(crate) route: watch::Sender<Route>,
-    pub(crate) stopping: CancellationToken,
+    pub(crate) seat: Seat,
     pub(crate) spicedb: Option<SpiceDb>,
     pub(crate) secret: [u8; 32],
 }
 
 impl Worker {
-    /// Returns once commands can be taken. The task ends after [`Worker::stop`], or early with what went wrong.
+    /// Returns once commands can be taken. The task ends after [`Worker::close`], or early with what went wrong.
     pub async fn start(config: Config) -> Result<(Arc<Worker>, JoinHandle<Result<()>>)> {
         let Config {
             namespace,
@@ -124,10 +107,8 @@ impl Worker {
             model: model.map(|settings| Arc::new(Model::new(settings))),
             projector: Projector::start(views.clone(), head)?,
             hub: Hub::new(head.position, head.sequence, views.keys()),
-            metrics: Metrics::new(),
-            committed: watch::Sender::new(head),
-            route: watch::Sender::new(Route::Nowhere),
-            stopping: CancellationToken::new(),
+            metrics: Metrics::default(),
+            seat: Seat::new(head),
             is_sole_worker,
             private,
             public,
@@ -138,7 +119,7 @@ impl Worker {
             secret,
         });
         let mut task = tokio::spawn(worker.clone().run(progress));
-        let mut route = worker.route.subscribe();
+        let mut route = worker.seat.route.subscribe();
         tokio::select! {
             _ = route.wait_for(|route| !matches!(route, Route::Nowhere)) => {}
             ended = &mut task => return Err(ended?.err().unwrap_or_else(|| anyhow::anyhow!("the worker stopped"))),
@@ -152,34 +133,30 @@ impl Worker {
         let ended = tokio::select! {
             ended = &mut succession => ended.context("the engine crashed").flatten(),
             _ = projected.wait_for(|_| false) => Err(anyhow::anyhow!("the views cannot be written")),
-            () = async { self.stopping.cancelled().await; tokio::time::sleep(DRAIN_PATIENCE + COMMAND_PATIENCE / 3).await } => {
+            () = async { self.seat.closing.cancelled().await; tokio::time::sleep(COMMAND_PATIENCE).await } => {
                 Err(anyhow::anyhow!("the broker did not answer while stopping; the next start takes up what was left"))
             }
         };
         succession.abort();
-        self.stopping.cancel();
-        self.route.send_replace(Route::Nowhere);
+        self.close();
+        self.seat.route.send_replace(Route::Nowhere);
         tokio::task::spawn_blocking(move || self.projector.close()).await?;
         ended
     }
 
-    /// Starts nothing more, records the outcomes of the calls in flight, and hands over the log.
-    pub fn stop(&self) {
-        self.stopping.cancel();
+    /// Starts nothing more, hands the log to a standby if there is one, and waits for the calls in flight. It goes on
+    /// taking commands until [`Worker::close`].
+    pub async fn wind_down(&self) {
+        self.seat.wind_down(self).await;
+    }
+
+    /// Resigns if it still leads, and ends the worker's task.
+    pub fn close(&self) {
+        self.seat.closing.cancel();
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.stopping.is_cancelled()
-    }
-
-    pub(crate) fn commit(&self, commit: Commit, state: &State) {
-        let (head, records) = (commit.head, commit.records.clone());
-        self.projector.push(commit);
-        self.hub.publish(&records, (head.position, head.sequence));
-        self.committed.send_replace(head);
-        self.metrics.position.set(head.position as i64);
-        self.metrics.agents.set(state.live.agents.len() as i64);
-        self.metrics.runs.set(state.live.runs.len() as i64);
+        self.seat.stopping.is_cancelled()
     }
 
     /// When this returns, whatever this worker shows includes the command's effect.
@@ -189,64 +166,16 @@ impl Worker {
 
     /// Returns once this worker has every commit that was acknowledged anywhere before the call.
     pub async fn catch_up(&self) -> Result<(), Refusal> {
-        if matches!(&*self.route.borrow(), Route::Here(door) if door.lease.holds()) {
-            return Ok(());
-        }
-        Box::pin(self.ask(None)).await.map(drop)
+        leadership::catch_up(self).await
     }
 
     pub(crate) async fn ask(&self, input: Option<Input>) -> Answer {
-        let unknown =
-            || Refusal::unavailable("no leader confirmed this in time; send it again with the same Idempotency-Key");
-        let asking = async {
-            loop {
-                let route = self.route.borrow().clone();
-                let reply = match route {
-                    Route::Here(door) => self.ask_here(&door, input.clone()).await,
-                    Route::Peer(leader) => Box::pin(peers::forward(self, leader, input.clone())).await,
-                    Route::Nowhere if self.stopping.is_cancelled() => {
-                        return Err(Refusal::unavailable("this worker is stopping; try another"));
-                    }
-                    Route::Nowhere => Some(Reply::NotLeader),
-                };
-                match reply {
-                    Some(Reply::Decided { answer, sequence }) => {
-                        if self.committed.borrow().sequence < sequence {
-                            drop(self.committed.subscribe().wait_for(|head| head.sequence >= sequence).await);
-                        }
-                        return answer;
-                    }
-                    None if input.is_some() => return Err(unknown()),
-                    _ => tokio::time::sleep(RETRY_PAUSE / 5).await,
-                }
-            }
-        };
-        tokio::time::timeout(COMMAND_PATIENCE, asking).await.unwrap_or_else(|_| Err(unknown()))
-    }
-
-    pub(crate) async fn ask_here(&self, door: &Door, input: Option<Input>) -> Option<Reply> {
-        let decided = |answer| Some(Reply::Decided { answer, sequence: self.committed.borrow().sequence });
-        match input {
-            None if door.lease.holds() => decided(Ok(weir_schemas::log::Resource::Nothing)),
-            Some(Input::Request(_)) => {
-                let (reply, replied) = oneshot::channel();
-                match door.requests.try_send(Submission { input, reply: Some(reply) }) {
-                    Ok(()) => replied.await.ok(),
-                    Err(TrySendError::Closed(_)) => Some(Reply::NotLeader),
-                    Err(TrySendError::Full(_)) => decided(Err(Refusal::new(
-                        503,
-                        "overloaded",
-                        "too many commands are waiting; try again shortly",
-                    ))),
-                }
-            }
-            _ => door.ask(input).await,
-        }
+        leadership::ask(self, input).await
     }
 
     /// The views, with all that this worker has seen committed. After [`Worker::catch_up`] that is everything.
     pub async fn views(&self) -> &Arc<Views> {
-        let sequence = self.committed.borrow().sequence;
+        let sequence = self.seat.committed.borrow().sequence;
         self.projector.reach(sequence).await;
         &self.views
     }

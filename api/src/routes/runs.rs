@@ -99,14 +99,15 @@ pub async fn resolve(call: Call) -> Reply {
         &[("done", Resolution::Done), ("retry", Resolution::Retry), ("failed", Resolution::Failed)];
     let (run, agent) = find(&call).await?;
     call.caller.require(Role::Member)?;
-    let (step, output, resolution) = call.read(|node| {
+    let (step, attempt, output, resolution) = call.read(|node| {
         let mut fields = node.fields()?;
         let (step, output) =
             (fields.string("step"), fields.optional("output").map_or_else(Raw::null, |output| output.raw()));
-        Some((step.map(Name::from), output, fields.required("outcome")?.choice(OUTCOMES)?))
+        let attempt = fields.integer("attempt", 1..=u32::MAX.into()).map(|attempt| attempt as u32);
+        Some((step.map(Name::from), attempt, output, fields.required("outcome")?.choice(OUTCOMES)?))
     })?;
     let output = call.keep_for(&agent, output).await?;
-    act(&call, run, Command::Resolve { run, step, resolution, output }).await
+    act(&call, run, Command::Resolve { run, step, attempt, resolution, output }).await
 }
 
 pub async fn list(call: Call) -> Reply {

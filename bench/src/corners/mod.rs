@@ -7,6 +7,7 @@ mod inbox;
 mod launches;
 mod long;
 mod messages;
+mod overload;
 mod rebuild;
 mod replay;
 mod schedules;
@@ -69,6 +70,8 @@ enum Corner {
     Long,
     /// Agents that are processes: one at a time, and many at once beside other runs
     Launches,
+    /// More runs offered than can be done
+    Overload,
 }
 
 impl Corner {
@@ -79,6 +82,7 @@ impl Corner {
             Self::Inbox => (50_000, "requests"),
             Self::Schedules | Self::Messages => (100_000, "agents"),
             Self::Search => (1_000_000, "messages"),
+            Self::Overload => (10, "times capacity"),
             Self::Cron => (100, "slots"),
             Self::Launches => (200, "processes"),
             Self::History => (1_000_000, "finished runs"),
@@ -94,6 +98,7 @@ impl Corner {
             Self::Spawns => spawns::measure(setup).await,
             Self::Inbox => inbox::measure(setup).await,
             Self::Schedules => schedules::measure(setup).await,
+            Self::Overload => overload::measure(setup).await,
             Self::Cron => cron::measure(setup).await,
             Self::Messages => messages::measure(setup).await,
             Self::Search => search::measure(setup).await,

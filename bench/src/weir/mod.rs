@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use rustix::process::Signal;
 use serde::Deserialize;
@@ -114,6 +114,13 @@ impl Weir {
 
     pub async fn get(&self, path: &str) -> Result<Response> {
         self.api.call(&self.api.get(path)).await
+    }
+
+    /// The value of one series of `/metrics`.
+    pub async fn metric(&self, series: &str) -> Result<f64> {
+        let text = String::from_utf8(self.get("/metrics").await?.body.into())?;
+        let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        Ok(value.with_context(|| format!("/metrics has no {series}"))?.parse()?)
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Response> {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
@@ -34,10 +35,16 @@ pub fn tool_steps(count: usize) -> Value {
 
 impl WeirWithTool {
     pub async fn start(binary: &Path) -> Result<Self> {
+        Self::start_with(binary, Duration::ZERO).await
+    }
+
+    /// The tool takes `delay` over each call.
+    pub async fn start_with(binary: &Path, delay: Duration) -> Result<Self> {
         let weir = Weir::start(binary).await?;
         weir.register_nats_tool("work").await?;
         let mut tool = Command::new(std::env::current_exe()?);
-        let (worker, _) = Worker::spawn(tool.args(["tool", &weir.nats_url, "weir.default.tools.work"]))?;
+        tool.args(["tool", &weir.nats_url, "weir.default.tools.work", "--delay-ms", &delay.as_millis().to_string()]);
+        let (worker, _) = Worker::spawn(&mut tool)?;
         Ok(Self { worker, weir, runs_answered: 0, steps_answered: 0 })
     }
 

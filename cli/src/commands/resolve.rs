@@ -34,6 +34,10 @@ pub struct Options {
     #[arg(long, value_name = "ID")]
     step: Option<String>,
 
+    /// The attempt that you looked into; refused if another is in doubt by now
+    #[arg(long, value_name = "N")]
+    attempt: Option<u32>,
+
     #[command(flatten)]
     common: Common,
 }
@@ -49,7 +53,7 @@ pub async fn run(options: Options) -> Result<()> {
         (_, true) => "retry",
         _ => "failed",
     };
-    let body = json!({"step": step, "outcome": outcome, "output": options.output});
+    let body = json!({"step": step, "attempt": options.attempt, "outcome": outcome, "output": options.output});
     let run = client.post(client.route(&["v1", "runs", &options.run, "resolve"]), &body).await?;
     options.common.present(&run, |_| output::say(format!("Resolved `{step}` as {outcome}.")));
     Ok(())

@@ -21,8 +21,9 @@ pub fn describe_wait(run: &Value, wait: &Value) -> String {
     let mut words = match field("kind").as_str() {
         "approval" => format!("an approval: weir approve {0}, or weir deny {0}", field("approval_id")),
         "resolution" => format!(
-            "word on whether its call took effect: weir resolve {} with --done, --retry or --failed",
-            text(&run["id"])
+            "word on whether its call took effect: weir resolve {} --attempt {} with --done, --retry or --failed",
+            text(&run["id"]),
+            wait["attempt"]
         ),
         "consent" => format!("its user's consent: POST /v1/consents/{}/grant, or /revoke", field("consent_id")),
         "signal" => format!("the signal `{}`", field("name")),

@@ -81,6 +81,13 @@ impl Leader {
             );
             return Err(Refusal::new(429, "too_many_runs", detail));
         }
+        if self.state.live.input_bytes >= limits::UNFINISHED_INPUT_BYTES {
+            let detail = format!(
+                "the inputs of unfinished runs come to {} MiB, the most that a namespace holds; wait, or cancel some",
+                limits::UNFINISHED_INPUT_BYTES >> 20
+            );
+            return Err(Refusal::new(429, "too_many_runs", detail));
+        }
         Ok(())
     }
 

@@ -292,8 +292,11 @@ impl Leader {
 
     /// Deals with a call that an earlier leader began. Being cut off is not the tool's fault, so it never fails a step.
     pub(super) fn recover_call(&mut self, id: Id, path: &Name) -> Moved {
-        let step = expect(self.run(id)?.open.get(path), "the step")?;
-        if step.token >= self.first_position {
+        let step = self.run(id)?.open.get(path).filter(|step| matches!(step.phase, Phase::Calling { .. }));
+        let Some(step) = step.filter(|step| step.token < self.first_position) else { return Ok(()) };
+        let handed_over = self.state.live.clock.handed_over;
+        if let Some((_, end)) = handed_over.filter(|(through, end)| step.token <= *through && self.now < *end) {
+            self.timers.insert((end, Timer::HandedOver(id, path.clone())));
             return Ok(());
         }
         let error = Failure::new("interrupted", "the worker stopped during the call");

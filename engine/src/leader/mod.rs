@@ -115,6 +115,8 @@ enum Timer {
     /// Try again a tool that had no worker.
     Probe(Name),
     Reminder(Id),
+    /// Stop waiting for a call that an earlier leader meant to finish.
+    HandedOver(Id, Name),
 }
 
 /// Where the events now being emitted come from, for the triggers that they may fire.
@@ -201,6 +203,7 @@ impl Leader {
             Some((_, Timer::Step(run, step))) => self.for_run(run, |leader| leader.step_is_due(run, &step)),
             Some((_, Timer::Slot(agent, schedule))) => self.slot_is_due(&agent, schedule),
             Some((_, Timer::Reminder(id))) => self.reminder_is_due(id),
+            Some((_, Timer::HandedOver(run, step))) => self.for_run(run, |leader| leader.recover_call(run, &step)),
             Some((_, Timer::Probe(tool))) => self.probe(&tool),
             None => self.consequences.extend(self.agenda.pop_front()),
         }
@@ -227,8 +230,14 @@ impl Leader {
         self.tool_queues.values().map(ToolQueue::in_flight).sum()
     }
 
-    pub fn resign(&mut self) {
-        self.note(Note::Resigned);
+    /// `finishing_ms` is how long it will go on with its calls in flight. Its successor waits for their outcomes.
+    pub fn resign(&mut self, finishing_ms: Option<u64>) {
+        let finishing_ms = finishing_ms.filter(|_| self.calls_in_flight() > 0);
+        self.note(Note::Resigned { calls_end_by: finishing_ms.map(|length| self.now.plus(length)) });
+    }
+
+    pub fn vouch(&mut self) {
+        self.note(Note::Vouched);
     }
 
     fn begin_decision(&mut self, now: Time) {

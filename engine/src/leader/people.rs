@@ -87,6 +87,7 @@ impl Leader {
         caller: &Caller,
         id: Id,
         step: Option<Name>,
+        attempt: Option<u32>,
         resolution: Resolution,
         output: Json,
     ) -> Answer {
@@ -106,6 +107,11 @@ impl Leader {
             }
             _ => return Err(Refusal::invalid("/step", "is required: several steps wait for a resolution")),
         };
+        let latest = run.open[&path].attempts;
+        if attempt.is_some_and(|attempt| attempt != latest) {
+            let detail = format!("it is attempt {latest} that is in doubt now; find out what became of that one");
+            return Err(Refusal::new(409, "other_attempt", detail));
+        }
         let by = caller.signature();
         self.for_run(id, |leader| {
             let program = leader.program_of(leader.run(id)?)?;

@@ -79,7 +79,9 @@ impl Leader {
             Command::Fork(fork) => self.fork(caller, *fork),
             Command::Cancel(run) => self.cancel(caller, run),
             Command::Signal { run, name, body } => self.signal(caller, run, name, body),
-            Command::Resolve { run, step, resolution, output } => self.resolve(caller, run, step, resolution, output),
+            Command::Resolve { run, step, attempt, resolution, output } => {
+                self.resolve(caller, run, step, attempt, resolution, output)
+            }
             Command::DecideApproval { approval, approve, comment } => {
                 self.decide_approval(caller, approval, approve, comment)
             }

@@ -42,6 +42,8 @@ pub struct Live {
     pub interests: BTreeSet<(Interest, Option<Name>, Name)>,
     /// Unfinished runs, and ended ones whose budget a descendant still draws on.
     pub runs: HashMap<Id, Box<Tracked>>,
+    /// Of those runs' inputs and triggers, apart from what is in the object store.
+    pub input_bytes: usize,
     pub firings: BTreeMap<u64, Firing>,
     /// The same firings, by agent.
     pub deferred: BTreeSet<(Name, u64)>,
@@ -63,6 +65,8 @@ pub struct Clock {
     pub effects_paused: bool,
     /// The time of the last restore, for as long as work from before it asks before it writes.
     pub doubts_before: Option<Time>,
+    /// The calls begun up to this position are being finished by a leader that resigned, until this time.
+    pub handed_over: Option<(u64, Time)>,
 }
 
 /// A type in the registry. A deleted one stays, with no revisions, so that their numbers are never reused.
@@ -206,8 +210,8 @@ impl State {
             Event::LogRestored { .. } => {
                 let clock = &mut self.live.clock;
                 (clock.effects_paused, clock.doubts_before) = (true, Some(record.time));
-                // Both were the old broker's.
-                (clock.inbox, clock.leader) = Default::default();
+                // These were the old broker's.
+                (clock.inbox, clock.leader, clock.handed_over) = Default::default();
             }
             Event::EffectsResumed { sends_writes, .. } => {
                 self.live.clock.effects_paused = false;
@@ -225,7 +229,11 @@ impl State {
                 clock.gaps.push(clock.position + 1..position + 1);
                 clock.position = *position;
             }
-            Note::Resigned => clock.leader = None,
+            Note::Resigned { calls_end_by } => {
+                clock.leader = None;
+                clock.handed_over = calls_end_by.map(|end| (clock.position, end)).or(clock.handed_over);
+            }
+            Note::Vouched => {}
             Note::UnderConsent { agent, consent } => self.rows.put(Row::AgentConsent(agent.clone()), consent),
             Note::Delivered { endpoint, through } => self.rows.put(Row::Delivered(*endpoint), through),
             Note::InboxRead(cursor) => clock.inbox = *cursor,

@@ -85,6 +85,10 @@ impl Activity {
     }
 }
 
+fn input_bytes(run: &Run) -> usize {
+    [&run.origin.input, &run.origin.trigger].iter().filter_map(|json| json.inline()).map(|raw| raw.text().len()).sum()
+}
+
 impl Live {
     pub fn run(&self, id: Id) -> Option<&Run> {
         self.runs.get(&id).map(|tracked| &tracked.run)
@@ -102,6 +106,7 @@ impl Live {
         if let Some(resident) = self.agents.get_mut(&run.agent).filter(|_| run.ending.is_none()) {
             resident.activity.get_or_insert_default().index(&run, true);
         }
+        self.input_bytes += input_bytes(&run);
         let (written, is_touched) = Default::default();
         self.runs.insert(run.id, Box::new(Tracked { run, children: BTreeSet::new(), written, is_touched }));
     }
@@ -187,6 +192,7 @@ impl State {
         let mut next = Some(id);
         while let Some(id) = next.filter(|id| self.live.runs.get(id).is_some_and(|tracked| is_spent(tracked))) {
             let Some(tracked) = self.live.runs.remove(&id) else { return };
+            self.live.input_bytes -= input_bytes(&tracked.run);
             next = tracked.run.parent();
             if let Some(parent) = next.and_then(|parent| self.live.runs.get_mut(&parent)) {
                 parent.children.remove(&id);

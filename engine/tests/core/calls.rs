@@ -1,6 +1,6 @@
 use serde_json::json;
-use weir_engine::command::{CallOutcome, Command};
-use weir_schemas::log::Resolution;
+use weir_engine::command::{CallOutcome, Command, Input};
+use weir_schemas::log::{Resolution, Resource};
 use weir_schemas::{Failure, Id, Json, limits};
 
 use crate::world::*;
@@ -88,11 +88,59 @@ fn only_a_person_has_an_unknown_write_sent_again() {
     let run = paying(&mut world);
     let first = world.reply(lost());
     world.then(&["step.unresolved a"]);
-    let retry = Command::Resolve { run, step: None, resolution: Resolution::Retry, output: Json::null() };
+    let retry =
+        Command::Resolve { run, step: None, attempt: None, resolution: Resolution::Retry, output: Json::null() };
     world.send(retry.clone()).unwrap();
     world.then(&["step.resolved a", "step.dispatched a"]);
     assert_eq!(world.send(retry).unwrap_err().code, "nothing_to_resolve");
     assert_eq!((world.calls.len(), world.calls[0].call_id()), (1, first.call_id()));
+}
+
+#[test]
+fn word_about_an_earlier_attempt_does_not_send_a_write_again() {
+    let mut world = World::new();
+    let run = paying(&mut world);
+    world.reply(lost());
+    let retry =
+        |attempt| Command::Resolve { run, step: None, attempt, resolution: Resolution::Retry, output: Json::null() };
+    world.send(retry(Some(1))).unwrap();
+    world.reply(lost());
+    assert_eq!(world.trace(run)["waiting_for"][0]["attempt"], 2);
+    assert_eq!(world.send(retry(Some(1))).unwrap_err().code, "other_attempt");
+    assert!(world.calls.is_empty());
+}
+
+#[test]
+fn a_successor_waits_for_the_calls_that_were_handed_over_but_not_for_ever() {
+    let mut world = World::new();
+    let (_finished, _abandoned) = (paying(&mut world), paying(&mut world));
+    world.leader.resign(Some(28_000));
+    world.commit();
+    world.restart("10ms");
+    world.then(&[]);
+    world.reply(done(json!("paid")));
+    world.then(&["step.completed a", "run.completed"]);
+    world.restart("27s");
+    world.then(&[]);
+    world.pass("1s");
+    world.then(&["step.unresolved a"]);
+}
+
+#[test]
+fn the_inputs_of_unfinished_runs_are_held_to_a_limit() {
+    let mut world = World::new();
+    let agent = world.agent(json!({"steps": [{"id": "go", "type": "wait", "signal": "go"}]}));
+    let start = Command::StartRun { agent, input: world.keep(&json!("x".repeat(limits::INLINE_BYTES - 2))) };
+    let mut decide = |command| world.leader.decide(Input::Request(Box::new(world.request(command))), world.now);
+    let taken: Vec<_> = std::iter::from_fn(|| decide(start.clone()).ok()).take(5_000).collect();
+    assert_eq!(
+        taken.len(),
+        limits::UNFINISHED_INPUT_BYTES.div_ceil(limits::INLINE_BYTES + r#"{"kind":"manual"}"#.len())
+    );
+    assert_eq!(decide(start.clone()).unwrap_err().code, "too_many_runs");
+    let Resource::Run(first) = taken[0] else { panic!("{:?}", taken[0]) };
+    decide(Command::Cancel(first)).unwrap();
+    decide(start).unwrap();
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod authority;
 mod calls;
 mod delegation;
+mod disk;
 mod flow;
 mod models;
 mod recorded_log;

@@ -99,6 +99,7 @@ impl History {
                 Command::Resolve {
                     run,
                     step: Some(step),
+                    attempt: None,
                     resolution: [Resolution::Done, Resolution::Failed][number % 2],
                     output: Json::null(),
                 }
@@ -203,7 +204,8 @@ pub fn live_through(happenings: &[Happening]) -> World {
 pub fn fold<'a>(state: &mut State, disk: &Disk, log: impl IntoIterator<Item = &'a Vec<Entry>>) {
     for entries in log {
         entries.iter().for_each(|entry| state.apply(entry));
-        disk.project(state.live.clock.position, entries, state.take_rows(0));
+        let records: Vec<_> = entries.iter().filter_map(as_record).collect();
+        disk.project(state.live.clock.position, &records, state.take_rows(0));
     }
 }
 

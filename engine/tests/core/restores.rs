@@ -21,7 +21,7 @@ fn resume(world: &mut World, sends_writes: bool) {
 }
 
 fn resolve(world: &mut World, run: Id, resolution: Resolution) {
-    world.send(Command::Resolve { run, step: None, resolution, output: Json::null() }).unwrap();
+    world.send(Command::Resolve { run, step: None, attempt: None, resolution, output: Json::null() }).unwrap();
 }
 
 #[test]

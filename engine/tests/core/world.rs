@@ -1,7 +1,7 @@
 //! All that surrounds the engine, in memory. A test gives it a history, does one thing, and says what came of it.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use weir_engine::command::{AgentSource, Answer, CallOutcome, Caller, Command, Input, Report, Request};
@@ -9,13 +9,12 @@ use weir_engine::effect::{Effect, ToolCall, Turn};
 use weir_engine::evaluate::Loader;
 use weir_engine::leader::Term;
 use weir_engine::replay::{Divergence, replay};
-use weir_engine::rows::{Archive, Bytes, Row, RowChange, Table};
+use weir_engine::rows::{Archive, Row};
 use weir_engine::trace::{Trace, run_change};
 use weir_engine::{Leader, State};
 use weir_schemas::ir::{Catalog, Definition, Program};
-use weir_schemas::json::Link;
 use weir_schemas::log::{ChainReader, Entry, Event, Head, Record, Resource, Role, RunEvent, Tokens, decode, encode};
-use weir_schemas::object::{Keeper, Object, Piece};
+use weir_schemas::object::Keeper;
 use weir_schemas::reader::read;
 use weir_schemas::registry::Registration;
 use weir_schemas::requests::{Message, Spawn};
@@ -23,66 +22,10 @@ use weir_schemas::time::parse_duration_ms;
 use weir_schemas::tool::Tool;
 use weir_schemas::{Digest, Failure, Id, Json, Name, Raw, Time};
 
+pub use crate::disk::Disk;
+
 /// A Monday.
 pub const START: &str = "2027-01-04T00:00:00Z";
-
-#[derive(Default)]
-pub struct Disk {
-    rows: Mutex<BTreeMap<Vec<u8>, Bytes>>,
-    runs: Mutex<HashMap<Id, Vec<(u64, Record)>>>,
-    objects: Mutex<HashMap<String, Vec<u8>>>,
-}
-
-impl Disk {
-    pub fn project(&self, last_position: u64, entries: &[Entry], changes: Vec<RowChange>) {
-        let records: Vec<&Record> = entries.iter().filter_map(as_record).collect();
-        for (position, record) in (last_position + 1 - records.len() as u64..).zip(records) {
-            if let Event::Run { run, .. } = record.event {
-                self.runs.lock().unwrap().entry(run).or_default().push((position, record.clone()));
-            }
-        }
-        let mut rows = self.rows.lock().unwrap();
-        for (row, value) in changes {
-            match value {
-                Some(value) => rows.insert(encode(&row), value),
-                None => rows.remove(&encode(&row)),
-            };
-        }
-    }
-
-    fn store(&self, objects: Vec<Object>) {
-        self.objects.lock().unwrap().extend(objects.into_iter().map(|object| (object.name, object.bytes)));
-    }
-
-    fn text(&self, link: &Link) -> String {
-        let pieces: Vec<Piece> = decode(&self.objects.lock().unwrap()[&link.name]).unwrap();
-        let text = |piece| match piece {
-            Piece::Text(text) => text,
-            Piece::Object(inner) => self.text(&inner),
-        };
-        pieces.into_iter().map(text).collect()
-    }
-}
-
-impl Archive for Disk {
-    fn read(&self, row: &Row, with: &mut dyn FnMut(&[u8])) {
-        self.rows.lock().unwrap().get(&encode(row)).into_iter().for_each(|value| with(value));
-    }
-
-    fn scan(&self, table: Table, with: &mut dyn FnMut(&[u8])) {
-        self.rows.lock().unwrap().range(vec![table as u8]..vec![table as u8 + 1]).for_each(|(_, value)| with(value));
-    }
-
-    fn run_records(&self, run: Id, with: &mut dyn FnMut(u64, &Record)) {
-        self.runs.lock().unwrap()[&run].iter().for_each(|(position, record)| with(*position, record));
-    }
-}
-
-impl Loader for Disk {
-    fn raw(&self, link: &Link) -> Result<Raw, Failure> {
-        Ok(Raw::trusted(self.text(link)))
-    }
-}
 
 pub fn as_record(entry: &Entry) -> Option<&Record> {
     if let Entry::Record(record) = entry { Some(record) } else { None }
@@ -189,7 +132,8 @@ impl World {
         // Through bytes, as the real log is.
         let entries: Vec<Entry> = decode(&encode(&output.entries)).unwrap();
         let sequence = self.log.len() as u64 + 1;
-        self.disk.project(self.leader.state.live.clock.position, &entries, self.leader.state.take_rows(sequence));
+        let records: Vec<&Record> = entries.iter().filter_map(as_record).collect();
+        self.disk.project(self.leader.state.live.clock.position, &records, self.leader.state.take_rows(sequence));
         self.leader.state.rows.forget_through(sequence);
         self.unseen.extend(entries.iter().filter_map(as_record).map(|record| match run_change(record) {
             Some(RunEvent::Step { step, .. }) => format!("{} {step}", record.event.event_type().name()),
@@ -249,7 +193,7 @@ impl World {
         let commit = chain.read(1, &frame.unwrap()).unwrap().unwrap();
         let entries: Vec<Entry> = commit.into_iter().map(|(entry, _)| entry).collect();
         entries.iter().for_each(|entry| state.apply(entry));
-        self.disk.project(head.position, &entries, state.take_rows(0));
+        self.disk.project(head.position, &entries.iter().filter_map(as_record).collect::<Vec<_>>(), state.take_rows(0));
         self.log.push(entries);
         (self.calls, self.turns) = Default::default();
         self.restart(downtime);

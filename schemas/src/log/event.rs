@@ -214,7 +214,12 @@ pub enum Note {
         leader: Digest,
     },
     /// The leader has stopped answering, so its successor need not wait out its lease.
-    Resigned,
+    Resigned {
+        /// Until then it may still report on the calls that it began.
+        calls_end_by: Option<Time>,
+    },
+    /// Appended only to prove that its writer still leads.
+    Vouched,
     Receipt {
         key: Digest,
         receipt: Box<Receipt>,

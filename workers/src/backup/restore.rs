@@ -10,6 +10,7 @@ use weir_schemas::Digest;
 
 use super::file::{Part, Reader, Summary};
 use crate::jetstream::{Account, Log, Objects, secret};
+use crate::leadership::Log as _;
 use crate::{now, random};
 
 const CLOCK_BEHIND: &str = "this machine's clock is behind the backup; set it, since new event ids follow from it";

@@ -1,48 +1,25 @@
 //! One attempt at a tool call, whatever its transport.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
-use weir_engine::command::{CallOutcome, Input, Report};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use weir_engine::command::CallOutcome;
 use weir_engine::effect::ToolCall;
 use weir_schemas::names::excerpt;
 use weir_schemas::tool::Transport;
 use weir_schemas::{Failure, Id, Name, Raw, limits};
 
 use super::{Shared, built_in, http, mcp, nats};
+use crate::leadership::calls;
 use crate::now;
-
-/// How long past its timeout a write is still listened for. Its outcome saves a person from finding out.
-const LATE_PATIENCE: Duration = Duration::from_mins(15);
 
 /// What a transport gives: the output, or any outcome but `Done`.
 pub type Attempt = Result<Raw, CallOutcome>;
 
-pub async fn run(shared: Arc<Shared>, call: Box<ToolCall>) {
-    let timeout = Duration::from_millis(call.timeout_ms);
-    let mut attempt = std::pin::pin!(attempt(&shared, &call));
-    if let Ok(outcome) = tokio::time::timeout(timeout, &mut attempt).await {
-        return report(&shared, &call, outcome).await;
-    }
-    report(&shared, &call, unknown("timeout", format!("`{}` did not answer within {timeout:?}", call.tool.name))).await;
-    if !call.intent.repeatable
-        && let Ok(outcome) = tokio::time::timeout(LATE_PATIENCE, attempt).await
-    {
-        report(&shared, &call, outcome).await;
-    }
-}
-
-async fn report(shared: &Shared, call: &ToolCall, outcome: CallOutcome) {
-    let report =
-        Report::Called { run: call.run, step: call.step.clone(), token: call.token, queue: call.tool.queue(), outcome };
-    if call.intent.repeatable {
-        return shared.report(report).await;
-    }
-    // A write is not made again, so its outcome must reach whoever leads by now.
-    while Box::pin(shared.worker.ask(Some(Input::Report(report.clone())))).await.is_err()
-        && !shared.worker.stopping.is_cancelled()
-    {}
+pub async fn run(shared: Arc<Shared>, call: Box<ToolCall>, unfinished: TaskTrackerToken) {
+    let attempt = std::pin::pin!(attempt(&shared, &call));
+    calls::see_through(&*shared.worker, &shared.office.door, &call, unfinished, attempt).await;
 }
 
 async fn attempt(shared: &Shared, call: &ToolCall) -> CallOutcome {
@@ -71,10 +48,8 @@ async fn output(shared: &Shared, call: &ToolCall) -> Attempt {
     Ok(output)
 }
 
-/// The last check before anything is sent. A leader that was frozen past its lease finds out here.
 pub async fn may_start(shared: &Shared, call: &ToolCall) -> Result<(), CallOutcome> {
-    let still_leads = shared.door.lease.holds() || Box::pin(shared.door.still_leads()).await;
-    if still_leads && now() <= call.intent.start_by { Ok(()) } else { Err(CallOutcome::NotTaken) }
+    calls::may_start(&*shared.worker, &shared.office.door, call).await
 }
 
 /// weir's own call format.

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
-use weir_engine::command::{Input, Report};
+use weir_engine::command::Report;
 use weir_engine::effect::Effect;
 use weir_engine::evaluate::{Evaluated, Job};
 use weir_schemas::Failure;
@@ -26,7 +26,7 @@ pub use self::mail::SmtpTable;
 pub use self::mcp::list_mcp_tools;
 pub use self::search::SearchTable;
 pub use self::services::Services;
-use crate::sequencer::{Door, Submission};
+use crate::leadership::{Office, calls};
 use crate::{HashMap, Worker};
 
 /// Each may use a few hundred megabytes, so this is the cap on their memory.
@@ -41,51 +41,52 @@ pub struct Executor {
 
 struct Shared {
     worker: Arc<Worker>,
-    door: Door,
-    term: CancellationToken,
+    office: Office,
     clients: http::Clients,
     mcp: mcp::Sessions,
     evaluations: Semaphore,
 }
 
 impl Executor {
-    pub fn new(worker: Arc<Worker>, door: Door, term: CancellationToken) -> Executor {
+    pub fn new(worker: Arc<Worker>, office: Office) -> Executor {
         let (clients, evaluations) = (http::Clients::default(), Semaphore::new(EVALUATIONS_AT_ONCE));
         Executor {
-            shared: Arc::new(Shared { worker, door, term, clients, mcp: mcp::Sessions::default(), evaluations }),
+            shared: Arc::new(Shared { worker, office, clients, mcp: mcp::Sessions::default(), evaluations }),
             watchers: HashMap::default(),
         }
     }
 
     pub fn start(&mut self, effect: Effect) {
-        let shared = self.shared.clone();
+        let (shared, Office { term, calls, .. }) = (self.shared.clone(), &self.shared.office);
         match effect {
             // A call outlives the term: its outcome is still worth having, and goes to the next leader.
-            Effect::Call(call) => drop(tokio::spawn(call::run(shared, call))),
-            Effect::Evaluate(subject, job) => {
-                drop(tokio::spawn(shared.term.clone().run_until_cancelled_owned(async move {
-                    let result = shared.evaluate(*job).await;
-                    shared.report(Report::Evaluated { subject, result }).await;
-                })))
+            Effect::Call(call) => {
+                drop(tokio::spawn(call::run(shared, call, self.shared.worker.seat.unfinished.token())))
             }
-            Effect::Watch(watch) => self.start_stoppable(watch.token, watch::run(shared, watch)),
-            Effect::Turn(turn) => self.start_stoppable(turn.token, model::turn::run(shared, turn)),
+            Effect::Evaluate(subject, job) => drop(tokio::spawn(term.clone().run_until_cancelled_owned(async move {
+                let result = shared.evaluate(*job).await;
+                shared.report(Report::Evaluated { subject, result }).await;
+            }))),
+            Effect::Watch(watch) => self.start_stoppable(watch.token, term.clone(), watch::run(shared, watch)),
+            Effect::Turn(turn) => {
+                let (token, turn) = (turn.token, model::turn::run(shared, turn));
+                self.start_stoppable(token, calls.clone(), self.shared.worker.seat.unfinished.track_future(turn))
+            }
             Effect::Disconnect { home, server, before } => shared.mcp.disconnect(home, server, before),
             Effect::WakeHost(host) => drop(tokio::spawn(shared.worker.hosts().wake(host))),
             Effect::Unwatch { token } => drop(self.watchers.remove(&token).inspect(AbortHandle::abort)),
         }
     }
 
-    fn start_stoppable(&mut self, token: u64, work: impl Future<Output = ()> + Send + 'static) {
-        let task = tokio::spawn(self.shared.term.clone().run_until_cancelled_owned(work));
+    fn start_stoppable(&mut self, token: u64, end: CancellationToken, work: impl Future<Output = ()> + Send + 'static) {
+        let task = tokio::spawn(end.run_until_cancelled_owned(work));
         self.watchers.insert(token, task.abort_handle()).inspect(AbortHandle::abort);
     }
 }
 
 impl Shared {
-    /// If the term ends first the report is lost, and the next leader asks for the effect again.
     async fn report(&self, report: Report) {
-        drop(self.door.internal.send(Submission { input: Some(Input::Report(report)), reply: None }).await);
+        calls::report(&*self.worker, &self.office.door, report).await;
     }
 
     async fn evaluate(&self, job: Job) -> Result<Evaluated, Failure> {

@@ -24,8 +24,8 @@ pub use self::chat::Chat;
 pub use self::host::HostConfig;
 use crate::Worker;
 use crate::jetstream::{Account, Objects};
+use crate::leadership::COMMAND_PATIENCE;
 use crate::peers::{pack, unpack};
-use crate::worker::COMMAND_PATIENCE;
 
 const DESK: &str = "desk";
 

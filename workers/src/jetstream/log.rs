@@ -1,4 +1,4 @@
-//! The log's stream, and the guarded append that fences a former leader.
+//! The log, as a stream of one subject.
 
 use anyhow::Result;
 use async_nats::Subject;
@@ -14,10 +14,6 @@ pub struct Log {
     subject: Subject,
 }
 
-/// Another worker has appended, so this one no longer leads, and its frame is surely not in the log.
-#[derive(Debug)]
-pub struct Fenced;
-
 impl Log {
     pub async fn open(account: &Account) -> Result<Log> {
         let config = Config {
@@ -30,34 +26,18 @@ impl Log {
         let stream = account.stream("LOG", "log", config).await?;
         Ok(Log { subject: account.subject("log").into(), account: account.clone(), stream })
     }
+}
 
-    /// Appends the frame that follows sequence `after`. It tries until it knows whether the frame landed.
-    pub async fn append(&self, after: u64, frame: Bytes) -> Result<(), Fenced> {
-        for tries in 0u32.. {
-            let Err(unstored) = self.account.publish_guarded(self.subject.clone(), after, frame.clone()).await else {
-                break;
-            };
-            // No other worker writes these bytes: they chain to this leader's own election.
-            match self.frame_at(after + 1).await {
-                Ok(Some(landed)) => return if landed == frame { Ok(()) } else { Err(Fenced) },
-                // The log is shorter than this leader knows it to be. Following it will say so.
-                Ok(None) if matches!(unstored, Unstored::GuardFailed) && tries > 0 => return Err(Fenced),
-                _ if tries.is_power_of_two() => {
-                    tracing::warn!("cannot append to the log, and will keep trying: {unstored}")
-                }
-                _ => {}
-            }
-            tokio::time::sleep(RETRY_PAUSE).await;
-        }
-        Ok(())
+impl crate::leadership::Log for Log {
+    async fn try_append(&self, after: u64, frame: Bytes) -> Result<(), Unstored> {
+        self.account.publish_guarded(self.subject.clone(), after, frame).await.map(drop)
     }
 
-    pub async fn frame_at(&self, sequence: u64) -> Result<Option<Bytes>> {
+    async fn frame_at(&self, sequence: u64) -> Result<Option<Bytes>> {
         message_at(&self.stream, sequence).await
     }
 
-    /// Waits for the broker if it is away.
-    pub async fn last_sequence(&self) -> u64 {
+    async fn last_sequence(&self) -> u64 {
         loop {
             tokio::select! {
                 info = self.stream.get_info() => match info {
@@ -66,11 +46,22 @@ impl Log {
                 },
                 () = self.account.disconnected() => {}
             }
-            tokio::time::sleep(RETRY_PAUSE).await;
+            self.pause().await;
         }
     }
 
-    pub fn tail(&self, after: u64) -> Tail {
-        Tail::new(&self.account, self.stream.clone(), after)
+    fn tail(&self, after: u64) -> impl futures_util::Stream<Item = (u64, Bytes)> + Send + use<> {
+        futures_util::stream::unfold(Tail::new(&self.account, self.stream.clone(), after), async |mut tail| {
+            let (sequence, message) = tail.next().await;
+            Some(((sequence, message.payload), tail))
+        })
+    }
+
+    fn is_replicated(&self) -> bool {
+        self.stream.cached_info().config.num_replicas > 1
+    }
+
+    async fn pause(&self) {
+        tokio::time::sleep(RETRY_PAUSE).await;
     }
 }

@@ -16,10 +16,11 @@ use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use tokio::sync::watch;
 
-pub use self::log::{Fenced, Log};
+pub use self::log::Log;
 pub use self::objects::Objects;
 pub use self::secret::secret;
 pub use self::tail::Tail;
+pub use crate::leadership::Unstored;
 
 /// JetStream gives up on a write after this long.
 const ACK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -146,15 +147,6 @@ pub fn guard_header(after: u64) -> HeaderMap {
     let mut headers = HeaderMap::new();
     headers.insert(NATS_EXPECTED_LAST_SEQUENCE, async_nats::HeaderValue::from(after));
     headers
-}
-
-/// Either way an earlier try of the same message may have landed, so only reading back tells.
-#[derive(Debug, thiserror::Error)]
-pub enum Unstored {
-    #[error("another message got there first")]
-    GuardFailed,
-    #[error("{0}")]
-    Unknown(String),
 }
 
 /// Asks the stream's leader, since a replica may be behind.
