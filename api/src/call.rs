@@ -11,7 +11,7 @@ use axum::http::request::Parts;
 use futures_util::StreamExt;
 use tokio::sync::OwnedSemaphorePermit;
 use weir_engine::command::{self, Caller, Command, Idempotency};
-use weir_schemas::log::{Agent, Resource, Role};
+use weir_schemas::log::{Agent, Resource, Role, SpanRef};
 use weir_schemas::reader::{self, Node, choose};
 use weir_schemas::{Digest, Id, Json, Name, Raw, Refusal, limits};
 use weir_workers::Worker;
@@ -58,7 +58,8 @@ impl FromRequest<Arc<Api>> for AgentCall {
 
     async fn from_request(request: Request, api: &Arc<Api>) -> Result<AgentCall, Problem> {
         let (mut parts, body) = request.into_parts();
-        let (caller, key) = auth::authenticate(api, &parts.headers).await?;
+        let (mut caller, key) = auth::authenticate(api, &parts.headers).await?;
+        caller.trace = caller_span(api, &parts);
         let params = RawPathParams::from_request_parts(&mut parts, &()).await;
         let params = params.map_err(|_| Refusal::new(400, "invalid_path", "the path is not UTF-8 once decoded"))?;
         Ok(AgentCall(Call { body: Upload::read(api, body).await?, api: api.clone(), caller, key, parts, params }))
@@ -111,6 +112,10 @@ impl Upload {
             request: Digest::of(&[parts.uri.path().as_bytes(), &body.0]),
         })
     }
+}
+
+pub fn caller_span(api: &Api, parts: &Parts) -> Option<SpanRef> {
+    api.worker.caller_span(|| parts.headers.get("traceparent")?.to_str().ok())
 }
 
 pub fn invalid_parameter(name: &str, cause: impl std::fmt::Display) -> Refusal {

@@ -42,6 +42,7 @@ impl<T: Into<Refusal>> From<T> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let Refusal { status, code, detail, errors } = self.refusal;
+        weir_workers::count_refusal(status);
         let title = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
         let mut body = json!({"type": "about:blank", "title": title, "status": status, "code": code, "detail": detail});
         if !errors.is_empty() {

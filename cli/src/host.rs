@@ -59,7 +59,7 @@ pub struct Launching {
 }
 
 pub async fn run(Options { name, nats, namespace, data, launch }: Options) -> Result<()> {
-    serve::log_to_stderr("warn,weir=info");
+    crate::logging::log_to_stderr("warn,weir=info");
     serve::allow_many_files();
     weir_schemas::names::check_name(&name).map_err(|cause| anyhow::anyhow!("--name {cause}"))?;
     let link = Link::connect(&nats, &namespace).await?;

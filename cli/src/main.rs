@@ -10,6 +10,7 @@ mod documents;
 mod fuzz;
 mod host;
 mod http;
+mod logging;
 mod output;
 mod random;
 mod serve;

@@ -10,6 +10,8 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
 use serde_json::Value;
 
+use crate::logging;
+
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -75,14 +77,23 @@ pub fn print_json(value: &Value) {
 
 /// Writes a line of talk to stderr.
 pub fn say(text: impl Into<Text>) {
+    if logging::is_json() {
+        return tracing::info!("{}", anstream::adapter::strip_str(&text.into().0));
+    }
     let _ = anstream::stderr().write_all((text.into().0 + "\n").as_bytes());
 }
 
 pub fn warn(text: impl AsRef<str>) {
+    if logging::is_json() {
+        return tracing::warn!("{}", text.as_ref());
+    }
     say(Text::styled(PENDING.bold(), "warning: ").and(PLAIN, text));
 }
 
 pub fn report(error: &anyhow::Error) {
+    if logging::is_json() {
+        return tracing::error!("{error:#}");
+    }
     say(Text::styled(BAD.bold(), "error: ").and(PLAIN, format!("{error:#}")));
 }
 

@@ -12,13 +12,13 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
 use weir_api::Api;
-use weir_workers::{Config, ModelTable, Progress, SearchTable, Services, SmtpTable, SpiceDb, Worker};
+use weir_workers::{Config, ModelTable, Progress, SearchTable, Services, SmtpTable, SpiceDb, Traces, Worker};
 
 use crate::broker::Broker;
 use crate::data_dir::{self, Connection, DataDir};
 use crate::host::{self, Launching};
+use crate::logging::log_to_stderr;
 
 const SHORTEST_ADMIN_KEY: usize = 8;
 /// How long a stop waits for clients that are slow to read their answers.
@@ -112,32 +112,19 @@ pub async fn run(options: Options) -> Result<()> {
         server.data.path().join("connection.json").display()
     );
     // In a cluster, what is printed is usually gathered with the logs, where a way in must not be.
-    match server.broker.is_some() || std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+    let is_watched = server.broker.is_some() || std::io::IsTerminal::is_terminal(&std::io::stdout());
+    match is_watched && !crate::logging::is_json() {
         true => server.print_sign_in_link(),
         false => tracing::info!("`weir console` prints a link that signs in to the console"),
     }
     server.run_until_signal().await
 }
 
-/// `WEIR_LOG` overrides `filter`.
-pub fn log_to_stderr(filter: &str) {
-    let filter = EnvFilter::try_from_env("WEIR_LOG").unwrap_or_else(|_| EnvFilter::new(filter));
-    // rmcp logs what servers say, before weir has taken the secrets out of it.
-    let filter = filter.add_directive("rmcp=off".parse().expect("a valid directive"));
-    let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(is_terminal)
-        .with_target(false)
-        .init();
-}
-
 pub async fn start(options: Options) -> Result<Server> {
     let Options { data, listen, nats, nats_public, namespace, spicedb, host_name, launch, model, smtp, search, .. } =
         options.with_file()?;
     let model = model.settle()?;
-    let services = Services { smtp: smtp.settle()?, search: search.settle()? };
+    let services = Services { smtp: smtp.settle()?, search: search.settle()?, traces: Traces::from_environment()? };
     ensure!(nats.is_some() || nats_public.is_none(), "--nats-public needs --nats");
     let admin_key = std::env::var("WEIR_ADMIN_KEY").ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
     let is_usable = |key: &String| key.len() >= SHORTEST_ADMIN_KEY && key.bytes().all(|byte| byte.is_ascii_graphic());

@@ -59,8 +59,12 @@ pub struct ToolCall {
 impl ToolCall {
     /// The same on every attempt.
     pub fn call_id(&self) -> Digest {
-        Digest::of(&[self.run.as_bytes(), self.step.as_bytes()])
+        call_id(self.run, &self.step)
     }
+}
+
+pub fn call_id(run: Id, step: &str) -> Digest {
+    Digest::of(&[run.as_bytes(), step.as_bytes()])
 }
 
 /// Find the tenant's first event of a type, after a position and not yet taken, that `filter` accepts. The watcher

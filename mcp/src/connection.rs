@@ -112,9 +112,11 @@ impl Connection {
         tool: &str,
         arguments: &Map<String, Value>,
         call_id: &str,
+        traceparent: Option<String>,
         is_repeatable: bool,
     ) -> BoxFuture<'_, Result<Value, Error>> {
-        let meta = json!({"weir/call_id": call_id, REPEATABLE_KEY: is_repeatable});
+        let mut meta = json!({"weir/call_id": call_id, REPEATABLE_KEY: is_repeatable});
+        traceparent.into_iter().for_each(|traceparent| meta["traceparent"] = traceparent.into());
         let params = serde_json::from_value(json!({"name": tool, "arguments": arguments, "_meta": meta}));
         async move {
             let params = params.map_err(|error| Error::new(Cause::Refused, error.to_string()))?;

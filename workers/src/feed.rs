@@ -60,6 +60,7 @@ async fn publish(worker: &Arc<Worker>, published: &watch::Sender<u64>) -> Result
     let prefix = stream.cached_info().config.subjects[0].trim_end_matches('>');
     let (mut sequence, position) = resume_point(worker, &stream).await?;
     published.send_replace(position);
+    worker.metrics.feed_position.set(position as i64);
     let mut subscription = Subscription::new(worker.clone(), List::LOG, Some(position), QUEUE_BYTES);
     let message = |logged: &Logged| {
         let record = &logged.record;

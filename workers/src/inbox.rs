@@ -88,8 +88,12 @@ async fn request(worker: &Worker, prefix: &str, message: &async_nats::Message, c
         key: Digest::of(&[b"inbox", tenant.as_bytes(), id.as_bytes()]),
         request: Digest::of(&[kind.as_bytes(), &message.payload]),
     });
+    let trace = worker.caller_span(|| {
+        let mut headers = message.headers.iter().flat_map(|headers| headers.iter());
+        Some(headers.find(|(name, _)| name.to_string().eq_ignore_ascii_case("traceparent"))?.1.first()?.as_str())
+    });
     Request {
-        caller: Caller::new(Role::Member, tenant, None),
+        caller: Caller { trace, ..Caller::new(Role::Member, tenant, None) },
         command: command.unwrap_or_else(Command::Unreadable),
         idempotency,
         inbox: Some(InboxTicket {

@@ -16,6 +16,7 @@ mod node;
 mod peers;
 mod spicedb;
 mod subscription;
+mod telemetry;
 pub mod views;
 mod worker;
 pub mod workspace;
@@ -25,8 +26,10 @@ pub use executor::model::{Model, ModelSettings, ModelTable};
 pub use executor::{SearchTable, Services, SmtpTable, list_mcp_tools};
 pub use hub::Logged;
 pub use jetstream::Account;
+pub use metrics::count_refusal;
 pub use spicedb::SpiceDb;
 pub use subscription::Subscription;
+pub use telemetry::Traces;
 pub use worker::{Config, Progress, Worker};
 
 pub fn now() -> weir_schemas::Time {

@@ -15,7 +15,7 @@ use weir_schemas::{Digest, Time};
 
 use crate::executor::Executor;
 use crate::leadership::{Commit, Door, Metrics, Node, Office, Reply, Seat, Word};
-use crate::{Worker, feed, hosts, inbox, jetstream, peers, spicedb};
+use crate::{Worker, feed, hosts, inbox, jetstream, peers, spicedb, telemetry};
 
 impl Node for Worker {
     type Log = jetstream::Log;
@@ -116,6 +116,9 @@ impl Node for Worker {
         tokio::spawn(term().run_until_cancelled_owned(feed::run(self.clone(), published)));
         let reading = inbox::run(self.clone(), door(), cursor);
         tokio::spawn(self.seat.stopping.clone().run_until_cancelled_owned(term().run_until_cancelled_owned(reading)));
+        if let Some(traces) = self.services.traces.clone() {
+            tokio::spawn(term().run_until_cancelled_owned(telemetry::export(self.clone(), traces).await));
+        }
         if let Some(target) = self.spicedb.clone() {
             tokio::spawn(term().run_until_cancelled_owned(spicedb::run(self.clone(), door(), target)));
         }

@@ -269,10 +269,6 @@ impl Worker {
     pub fn loader(&self) -> Arc<dyn Loader> {
         self.objects.clone()
     }
-
-    pub fn metrics(&self) -> String {
-        self.metrics.text()
-    }
 }
 
 async fn patiently<T>(work: impl Future<Output = T>) -> Result<T, Refusal> {

@@ -15,7 +15,7 @@ use weir_schemas::log::{Resource, Role};
 use weir_schemas::{Name, Raw, Refusal};
 
 use crate::agent_view::webhook_token;
-use crate::call::Upload;
+use crate::call::{Upload, caller_span};
 use crate::reply::{self, Reply};
 use crate::{Api, auth};
 
@@ -46,7 +46,10 @@ pub async fn receive(
     let trigger = Raw::object([("kind", &Raw::of("inbound_webhook")), ("body", &body), ("headers", &headers)]);
     let trigger = worker.keep(agent.tenant.as_ref(), trigger).await?;
     let request = command::Request {
-        caller: Caller::new(Role::Member, agent.tenant.unwrap_or_default(), None),
+        caller: Caller {
+            trace: caller_span(&api, &parts),
+            ..Caller::new(Role::Member, agent.tenant.unwrap_or_default(), None)
+        },
         idempotency: upload.idempotency(&parts, token.as_bytes()),
         command: Command::Webhook { agent: id, definition: agent.setup.definition, place: place as u32, trigger },
         inbox: None,

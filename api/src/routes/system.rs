@@ -28,7 +28,7 @@ pub async fn readiness(State(api): State<Arc<Api>>) -> Reply {
 
 pub async fn metrics(call: Call) -> Reply {
     call.caller.require(Role::Admin)?;
-    Ok(reply::typed(200, "application/openmetrics-text; version=1.0.0; charset=utf-8", call.worker().metrics()))
+    Ok(reply::typed(200, "application/openmetrics-text; version=1.0.0; charset=utf-8", call.worker().metrics().await))
 }
 
 pub async fn object(call: Call) -> Reply {

@@ -37,7 +37,7 @@ pub struct Options {
 }
 
 pub async fn run(Options { file, data, nats, nats_public, namespace, config, json }: Options) -> Result<()> {
-    serve::log_to_stderr("warn");
+    crate::logging::log_to_stderr("warn");
     let place = serve::Options { data, nats, nats_public, namespace, config, ..Default::default() }.with_file()?;
     ensure!(place.nats.is_some() || place.nats_public.is_none(), "--nats-public needs --nats");
     let summary = backup::check(&file)?;

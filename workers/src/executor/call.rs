@@ -23,10 +23,13 @@ pub async fn run(shared: Arc<Shared>, call: Box<ToolCall>, unfinished: TaskTrack
 }
 
 async fn attempt(shared: &Shared, call: &ToolCall) -> CallOutcome {
-    match output(shared, call).await {
+    let mut timed = shared.worker.metrics.time_call(&call.tool.name);
+    let outcome = match output(shared, call).await {
         Ok(output) => CallOutcome::Done(shared.worker.objects.keep(call.tenant.as_ref(), output).await),
         Err(outcome) => outcome,
-    }
+    };
+    timed.fault = crate::metrics::fault_of(&outcome);
+    outcome
 }
 
 async fn output(shared: &Shared, call: &ToolCall) -> Attempt {
@@ -50,6 +53,10 @@ async fn output(shared: &Shared, call: &ToolCall) -> Attempt {
 
 pub async fn may_start(shared: &Shared, call: &ToolCall) -> Result<(), CallOutcome> {
     calls::may_start(&*shared.worker, &shared.office.door, call).await
+}
+
+pub fn traceparent(shared: &Shared, call: &ToolCall) -> Option<String> {
+    shared.worker.traceparent(call.run, &call.step, call.trace)
 }
 
 /// weir's own call format.

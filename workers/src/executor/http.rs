@@ -52,7 +52,11 @@ pub async fn send(shared: &Shared, call: &ToolCall, args: Raw, endpoint: &Endpoi
     let failed =
         |failure: Failure| CallOutcome::Failed(Failure { message: secrets.redact(&failure.message), ..failure });
     let client = shared.clients.get(call.intent.repeatable).map_err(failed)?;
-    let request = build_request(call, &args, endpoint, rest, &secrets).map_err(|halt| failed(halt.into_failure()))?;
+    let mut request =
+        build_request(call, &args, endpoint, rest, &secrets).map_err(|halt| failed(halt.into_failure()))?;
+    if let Some(traceparent) = call::traceparent(shared, call).and_then(|text| HeaderValue::try_from(text).ok()) {
+        request.headers_mut().entry("traceparent").or_insert(traceparent);
+    }
     let (mut response, body) = exchange(shared, call, client, request, &secrets).await?;
     if rest.is_none() {
         return call::parse_reply(call, &body).map(|output| secrets.redact_json(output));

@@ -84,7 +84,8 @@ pub async fn send(shared: &Shared, call: &ToolCall, args: Raw, tool: &McpTool) -
             known => known,
         })?;
         call::may_start(shared, call).await?;
-        let error = match session.call(&tool.tool, &args, &call_id, call.intent.repeatable).await {
+        let traceparent = call::traceparent(shared, call);
+        let error = match session.call(&tool.tool, &args, &call_id, traceparent, call.intent.repeatable).await {
             Ok(output) => return Ok(secrets.redact_json(Raw::of(&output))),
             Err(error) => error,
         };

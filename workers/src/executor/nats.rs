@@ -10,7 +10,12 @@ use super::call::{self, Attempt};
 
 pub async fn send(shared: &Shared, call: &ToolCall, args: &Raw) -> Attempt {
     let (account, name) = (&shared.worker.public, &call.tool.name);
-    let request = Request::new().payload(call::envelope(call, args).into()).timeout(None);
+    let mut request = Request::new().payload(call::envelope(call, args).into()).timeout(None);
+    if let Some(traceparent) = call::traceparent(shared, call) {
+        let mut headers = async_nats::HeaderMap::new();
+        headers.insert("traceparent", traceparent);
+        request = request.headers(headers);
+    }
     call::may_start(shared, call).await?;
     let disconnected = account.disconnected();
     // The client would hold the request and send it on reconnecting, perhaps long after its `start_by`.

@@ -9,6 +9,7 @@ use super::search::{self, Search};
 
 #[derive(Default)]
 pub struct Services {
+    pub traces: Option<std::sync::Arc<crate::Traces>>,
     pub smtp: Option<Smtp>,
     pub search: Option<Search>,
 }

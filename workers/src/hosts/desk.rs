@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use weir_engine::command::{Input, Report};
 use weir_engine::trace::run_change;
 use weir_schemas::log::RunEvent;
+use weir_schemas::runtime::LAUNCH_STEP;
 use weir_schemas::{Name, Refusal};
 
 use super::{DESK, Order, ToDesk};
@@ -68,9 +69,14 @@ async fn order(worker: &Worker, id: &Name) -> Result<Option<Order>, Refusal> {
         ("PARENT_ID", agent.parent.as_ref()),
     ];
     let identity = identity.map(|(name, value)| (name.into(), value.map(Name::to_string).unwrap_or_default()));
+    let traceparent = worker.traceparent(run, LAUNCH_STEP, origin.trace()).map(|text| ("TRACEPARENT".into(), text));
     Ok(Some(Order {
         runtime: views.runtime(&agent).map_err(Into::into),
-        variables: identity.into_iter().chain([("WEIR_TOKEN".into(), worker.agent_token(id))]).collect(),
+        variables: identity
+            .into_iter()
+            .chain([("WEIR_TOKEN".into(), worker.agent_token(id))])
+            .chain(traceparent)
+            .collect(),
         input: origin.input.clone(),
         tenant: agent.tenant,
         run,

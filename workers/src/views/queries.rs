@@ -88,6 +88,10 @@ impl Views {
             .collect()
     }
 
+    pub fn count_runs(&self, status: RunStatus) -> usize {
+        self.live.read().runs.values().filter(|run| run.status == status).count()
+    }
+
     /// The agents that a host should be running, oldest first.
     pub fn launches(&self, host: &Name) -> Vec<Name> {
         let launches = &self.live.read().launches;

@@ -26,7 +26,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    serve::log_to_stderr("warn");
+    crate::logging::log_to_stderr("warn");
     // Listening from the start means that an early Ctrl-C still removes the directory.
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut stop_requested = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };

@@ -11,11 +11,13 @@ use serde_json::Value;
 
 use super::eventually;
 
-/// The binary under test, with none of the caller's own `WEIR_*` settings but the choice of nats-server.
+/// The binary under test, with none of the caller's own `WEIR_*` and `OTEL_*` settings but the choice of nats-server.
 pub fn weir_command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
     for (name, _) in std::env::vars_os() {
-        if name.to_string_lossy().starts_with("WEIR_") && name != "WEIR_NATS_SERVER" {
+        if ["WEIR_", "OTEL_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix))
+            && name != "WEIR_NATS_SERVER"
+        {
             command.env_remove(name);
         }
     }

@@ -167,6 +167,13 @@ impl Client {
         self.poke(&format!("/v1/runs/{run}/replay")).is(200).has(json!({"matches": true, "divergence": null}));
     }
 
+    /// The value of a series in `/metrics`, named with its labels. One that is not there is 0.
+    #[track_caller]
+    pub fn metric(&self, series: &str) -> f64 {
+        let text = self.fetch("/metrics").text;
+        text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok()).unwrap_or(0.0)
+    }
+
     /// Every event that this key sees.
     #[track_caller]
     pub fn events(&self) -> Value {

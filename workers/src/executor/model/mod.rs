@@ -48,6 +48,15 @@ pub struct Model {
     paused_until: Mutex<Instant>,
 }
 
+/// What a trace says of the model.
+pub struct ModelIdentity {
+    pub name: String,
+    /// The API's maker, which is all that weir knows of the provider.
+    pub provider: &'static str,
+    pub host: String,
+    pub port: u16,
+}
+
 /// Puts a reply together, from the events of a stream or from one whole body.
 trait Assembler: Send {
     /// Returns the text that the event adds.
@@ -70,6 +79,16 @@ impl Model {
                 .collect(),
         );
         Model { settings, secrets, clients: Clients::default(), paused_until: Mutex::new(Instant::now()) }
+    }
+
+    pub(crate) fn identity(&self) -> ModelIdentity {
+        let ModelSettings { api, endpoint, name, .. } = &self.settings;
+        ModelIdentity {
+            name: name.clone(),
+            provider: if *api == ModelApi::OpenAi { "openai" } else { "anthropic" },
+            host: endpoint.host_str().unwrap_or_default().to_owned(),
+            port: endpoint.port_or_known_default().unwrap_or_default(),
+        }
     }
 
     /// The reply, as the JSON of a [`Reply`]. Neither it nor an error holds the key; what `on_text` is given may.

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use weir_engine::command::{CallOutcome, Report};
 use weir_engine::effect::Turn;
 use weir_engine::evaluate::not_configured;
+use weir_schemas::log::Tokens;
 use weir_schemas::names::NOBODY;
 use weir_schemas::{Id, Name, Refusal};
 
@@ -45,7 +46,15 @@ pub(in crate::executor) async fn run(shared: Arc<Shared>, turn: Box<Turn>) {
         publish(&held);
         Ok((worker.objects.keep(tenant.as_ref(), reply).await, tokens))
     };
-    let outcome = outcome.await;
+    let (began, metrics) = (std::time::Instant::now(), &worker.metrics);
+    let outcome: Result<(_, Tokens), _> = outcome.await;
+    metrics.turn_seconds.observe(began.elapsed().as_secs_f64());
+    match &outcome {
+        Ok((_, used)) => {
+            metrics.tokens.iter().zip([used.input, used.output]).for_each(|(sum, used)| _ = sum.inc_by(used))
+        }
+        Err(fault) => metrics.count_fault(Turn::QUEUE, crate::metrics::fault_of(fault)),
+    }
     shared.report(Report::Replied { run, step, token, outcome }).await;
 }
 
