@@ -1,4 +1,5 @@
 # rotel is a real OTLP receiver. Debian's Prometheus is only unpacked, since installing it would start a service.
+apt_install openssl
 [ -x "$TOOLS/rotel/bin/pip" ] || python3 -m venv "$TOOLS/rotel"
 "$TOOLS/rotel/bin/pip" install -q 'rotel==0.0.1a15'
 ROTEL=$(echo "$TOOLS"/rotel/lib/python3*/site-packages/rotel/rotel-agent)

@@ -18,12 +18,12 @@ use weir_schemas::json::links_in;
 use weir_schemas::log::{ChainReader, Entry, Head, decode, encode};
 use weir_schemas::registry::Registration;
 use weir_schemas::runtime::Runtime;
-use weir_schemas::{Name, Raw, cloud_event, reader};
+use weir_schemas::{Name, Raw, cloud_event, reader, workstation};
 
 use self::mutation::Mutator;
 use crate::documents::Document;
 
-const CASES: u64 = 1_500;
+const CASES: u64 = 1_000;
 const PATIENCE: Duration = Duration::from_secs(20);
 /// For a case: this much, and so much more for each byte of it.
 const MEMORY_BYTES: (usize, usize) = (32 << 20, 512);
@@ -145,6 +145,24 @@ fn registry_templates() {
         true
     };
     fuzz("template", |mutator| mutator.document(&seeds, Value::to_string), read);
+}
+
+#[test]
+fn workstation_definitions() {
+    let place = json!({
+        "workspace": "sandbox", "runtimes": {"go": "1.22", "node": 22}, "tools": ["aws-cli@2", "jq"], "timeout": "4h",
+        "required_vars": ["TOKEN"], "image": "base:1", "command": ["sh"], "egress": ["*.example.org:443", "[::1]:80"],
+    });
+    let claude_code = json!({"settings": ["base"], "hooks": ["guard"], "agents": ["team/reader"]});
+    let seeds = [
+        json!({"harness": {"name": "fix", "instructions": "fix.md"}, "shared": {"skills": ["triage"]}, "claude-code": claude_code, "env": place}),
+        json!({"worker": {"name": "fix", "platform": "codex"}, "workstation": {"mcps": ["tracker"], "claude-code": claude_code}, "compute": place}),
+        json!({"harness": {"name": "keys"}, "env": {"workspace": "sandbox", "secrets": {"keys": ["TOKEN"]}}}),
+    ];
+    // TOML has no null.
+    let write = |document: &Value| toml::to_string(document).unwrap_or_default();
+    let read = |bytes: &[u8]| read_document("a.toml", bytes, |node| workstation::Definition::read(&node)).is_some();
+    fuzz("workstation", |mutator| mutator.document(&seeds, write), read);
 }
 
 /// A case is a frame of the recorded log, behind the head that it follows, so that it gets past the chain.

@@ -1,6 +1,6 @@
 //! OpenTelemetry traces. What they hold is read from a real receiver, and an endpoint stands for one that misbehaves.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
@@ -244,6 +244,37 @@ fn a_receiver_that_hangs_or_is_busy_holds_nothing_up_and_loses_nothing() {
     receiver.release();
     wait_until("every span", || weir.metric("weir_spans_sent_total") == 3_004.0);
     assert_eq!(weir.metric("weir_trace_export_faults_total"), 2.0);
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn traces_go_over_tls_with_a_certificate_on_each_side() {
+    let (scratch, port) = (Scratch::new(), free_port());
+    let openssl = |arguments: String| {
+        let mut command = Command::new("openssl");
+        command.args(arguments.split_whitespace()).current_dir(scratch.path(""));
+        command
+    };
+    for side in ["server", "client"] {
+        let request = format!(
+            "req -x509 -nodes -newkey rsa:2048 -subj /CN={side} -addext subjectAltName=IP:127.0.0.1
+             -addext basicConstraints=CA:FALSE -out {side}.pem -keyout {side}.key"
+        );
+        finish(&mut openssl(request)).exits(0);
+    }
+    let serve = format!(
+        "s_server -quiet -accept 127.0.0.1:{port} -cert server.pem -key server.key
+         -CAfile client.pem -Verify 1 -verify_return_error"
+    );
+    let _server = Process::listening(openssl(serve).stdin(Stdio::piped()), port, &scratch.path("heard"));
+    let files = [("CERTIFICATE", "server.pem"), ("CLIENT_CERTIFICATE", "client.pem"), ("CLIENT_KEY", "client.key")];
+    let weir = files.iter().fold(exporting_to(&format!("https://127.0.0.1:{port}")), |weir, (name, file)| {
+        weir.env(&format!("OTEL_EXPORTER_OTLP_{name}"), scratch.path(file).to_str().unwrap())
+    });
+    let weir = weir.started();
+    weir.run_once(json!([say("hello")]));
+    let heard = || String::from_utf8_lossy(&std::fs::read(scratch.path("heard")).unwrap()).into_owned();
+    wait_until("the request", || heard().contains("POST /v1/traces"));
 }
 
 #[test]
