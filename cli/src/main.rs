@@ -14,6 +14,7 @@ mod logging;
 mod output;
 mod random;
 mod serve;
+mod workstation;
 
 use std::process::ExitCode;
 

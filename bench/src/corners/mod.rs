@@ -15,6 +15,7 @@ mod search;
 mod spawns;
 mod sse;
 mod start;
+mod workstation;
 
 use std::path::Path;
 use std::time::Instant;
@@ -72,6 +73,8 @@ enum Corner {
     Launches,
     /// More runs offered than can be done
     Overload,
+    /// A bare spawn of a workstation and its stop, as the catalogue, the definition and the project grow
+    Workstation,
 }
 
 impl Corner {
@@ -83,6 +86,7 @@ impl Corner {
             Self::Schedules | Self::Messages => (100_000, "agents"),
             Self::Search => (1_000_000, "messages"),
             Self::Overload => (10, "times capacity"),
+            Self::Workstation => (200, "skills in the catalogue"),
             Self::Cron => (100, "slots"),
             Self::Launches => (200, "processes"),
             Self::History => (1_000_000, "finished runs"),
@@ -109,6 +113,7 @@ impl Corner {
             Self::Cli => cli::measure(setup).await,
             Self::Start => start::measure(setup).await,
             Self::Long => long::measure(setup).await,
+            Self::Workstation => workstation::measure(setup).await,
             Self::Launches => launches::measure(setup).await,
         }
     }

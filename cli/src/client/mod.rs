@@ -1,6 +1,7 @@
 //! The HTTP client behind every command but `serve`.
 
 mod event_stream;
+mod local_server;
 mod problem;
 mod target;
 

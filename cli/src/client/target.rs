@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::Client;
+use super::local_server::NotRunning;
 use crate::data_dir::{self, Connection};
 
 pub(super) const HOW_TO_CONNECT: &str =
@@ -35,8 +36,7 @@ impl Target {
         }
         let directory = data_dir::or_default(self.data.clone().or(variable("WEIR_DATA").map(PathBuf::from)))?;
         let local = Connection::read(&directory)?;
-        let local =
-            local.with_context(|| format!("no server is running from {}\n{HOW_TO_CONNECT}", directory.display()))?;
+        let local = local.context(NotRunning(directory))?;
         // Likewise, a key that belongs with WEIR_URL is not sent here.
         Client::new(&local.url, &api_key.filter(|_| url.is_none()).unwrap_or(local.api_key), tenant)
     }

@@ -2,10 +2,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::arguments::{Common, identifier};
-use crate::client::Problem;
+use crate::client::{EventStream, Problem};
+use crate::display::print_event;
 use crate::output;
 
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
@@ -39,7 +40,10 @@ pub async fn run(options: Options) -> Result<()> {
         output::print(if options.common.json { json!({"line": line}).to_string() } else { line.to_owned() });
     };
     let (mut offset, mut unfinished) = (0, Vec::new());
-    let mut piece = read(&options, offset).await?;
+    let mut piece = match read(&options, offset).await {
+        Err(error) if error.downcast_ref().is_some_and(Problem::is_final) => return show_events(&options, error).await,
+        first => first?,
+    };
     loop {
         if piece.offset > offset {
             output::say(format!("({} bytes are no longer kept)", piece.offset - offset));
@@ -58,6 +62,31 @@ pub async fn run(options: Options) -> Result<()> {
         }
         piece = read_patiently(&options, offset).await?;
     }
+}
+
+/// weir does not run a bare or worktree workstation, so its events are all the log that it has.
+async fn show_events(options: &Options, refusal: anyhow::Error) -> Result<()> {
+    let client = options.common.connect()?;
+    let agent = client.get(client.route(&["v1", "agents", &options.id])).await.unwrap_or_default();
+    if !matches!(agent["workstation"]["workspace"].as_str(), Some("bare" | "worktree")) {
+        return Err(refusal);
+    }
+    output::say("This workstation's agent prints in the terminal that you start it in. These are its events:");
+    let route = client.route(&["v1", "agents", &options.id, "events"]);
+    let print = |event: &Value| if options.common.json { output::print(event.to_string()) } else { print_event(event) };
+    if !options.follow {
+        client.list(route, None).await?.iter().for_each(print);
+        return Ok(());
+    }
+    let mut stream = EventStream::open(&client, route).await?;
+    while !output::is_closed() {
+        let event = stream.next().await?.context("the connection was lost")?;
+        print(&event);
+        if event["type"] == "agent.revoked" || event["type"] == "agent.failed" {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// The agent outlives a restart of its server, and so does following it.

@@ -12,6 +12,7 @@ mod events;
 mod install;
 mod list;
 mod logs;
+mod new;
 mod replay;
 mod resolve;
 mod restore;
@@ -34,15 +35,17 @@ use tokio::signal::unix::{SignalKind, signal};
 pub enum Command {
     /// Bring templates, tools and agents in line with files
     Apply(apply::Options),
-    /// List the templates that can be spawned
+    /// List the definitions and templates that can be spawned
     List(arguments::Common),
-    /// Show a template, an agent or a tool
+    /// Show a definition, a template, an agent or a tool
     Show(show::Options),
-    /// Spawn an agent from a template
+    /// Start a project that holds something to spawn
+    New(new::Options),
+    /// Spawn an agent from a workstation's definition or a template
     Spawn(spawn::Options),
     /// List the live agents
     Status(status::Options),
-    /// Revoke an agent and all that it spawned
+    /// Revoke an agent and all that it spawned, and take a workstation's files out
     Stop(stop::Options),
     /// Show or follow what a launched agent prints
     Logs(logs::Options),
@@ -86,6 +89,7 @@ impl Command {
             Self::Apply(options) => apply::run(options).await,
             Self::List(options) => list::run(options).await,
             Self::Show(options) => show::run(options).await,
+            Self::New(options) => new::run(options).await,
             Self::Spawn(options) => spawn::run(options).await,
             Self::Status(options) => status::run(options).await,
             Self::Stop(options) => stop::run(options).await,

@@ -1,17 +1,19 @@
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
-use serde_json::Value;
+use serde_json::{Value, json};
+use weir_schemas::curated::Curated;
 
 use super::arguments::{Common, identifier};
 use super::list::what_it_runs;
 use crate::display::{Table, describe_trigger, items, local_time, print_fields, shorten, text};
 use crate::output;
+use crate::workstation::{Assembly, Catalogue, Loaded};
 
 const MAX_DETAIL_CHARACTERS: usize = 70;
 
 #[derive(Args)]
 pub struct Options {
-    /// A template's type, an agent's id or key, a curated agent or a tool's name; looked for in that order
+    /// A definition's name, a template's type, an agent's id or key, a curated agent or a tool's name; looked for in that order
     #[arg(value_parser = identifier)]
     name: String,
 
@@ -20,7 +22,21 @@ pub struct Options {
 }
 
 pub async fn run(Options { name, common }: Options) -> Result<()> {
-    let client = common.connect()?;
+    let catalogue = Catalogue::find(&std::env::current_dir()?)?;
+    if let Some(loaded) = catalogue.as_ref().and_then(|catalogue| catalogue.load(&name)) {
+        return show_definition(&loaded.map_err(|faults| faults.report(common.json))?, &common);
+    }
+    let hint = || catalogue.as_ref().map(|catalogue| catalogue.hint(&name)).unwrap_or_default();
+    let client = match (common.target.connect_if_running()?, Curated::find(&name)) {
+        (Some(client), _) => client,
+        (None, Ok(curated)) => {
+            let mut shown = curated.summary();
+            shown["ir"] = curated.ir();
+            common.present(&shown, super::install::print);
+            return Ok(());
+        }
+        (None, Err(_)) => common.connect().with_context(|| format!("no definition is named `{name}`{}", hint()))?,
+    };
     let kinds = [
         ("templates", print_template as fn(&Value)),
         ("agents", print_agent),
@@ -33,7 +49,31 @@ pub async fn run(Options { name, common }: Options) -> Result<()> {
             return Ok(());
         }
     }
-    bail!("no template, agent or tool is named `{name}`; `weir list` shows the templates and `weir status` the agents")
+    let hint = hint();
+    bail!("nothing is named `{name}`{hint}\n`weir list` shows what can be spawned, and `weir status` the agents.")
+}
+
+/// One that names something missing is still shown, with its faults after it.
+fn show_definition(loaded: &Loaded, common: &Common) -> Result<()> {
+    let (Loaded { document, definition, .. }, file) = (loaded, loaded.document.path.to_string_lossy());
+    let assembly = Assembly::of(loaded, definition.platform);
+    let shown = json!({
+        "name": definition.name,
+        "description": definition.description,
+        "workspace": definition.compute.workspace,
+        "platform": definition.platform,
+        "file": file,
+        "variables": assembly.as_ref().ok().map(|assembly| &assembly.variables),
+        "definition": document.value,
+    });
+    if assembly.is_ok() || !common.json {
+        common.present(&shown, |shown| {
+            print_fields(["name", "description", "workspace", "platform", "file"].map(|key| (key, text(&shown[key]))));
+            print_fields([("variables", joined(&shown["variables"]))]);
+            output::print(format!("\n{}", document.text().trim_end()));
+        });
+    }
+    assembly.map(drop).map_err(|faults| faults.report(common.json))
 }
 
 fn print_template(template: &Value) {
@@ -66,6 +106,7 @@ fn print_agent(agent: &Value) {
         ("identity", "identity_fingerprint"),
     ];
     print_fields(labels.map(|(label, field)| (label, text(&agent[field]))));
+    print_fields(["workspace", "platform", "path"].map(|field| (field, text(&agent["workstation"][field]))));
     print_fields([("created", local_time(&agent["created_at"])), ("scopes", joined(&agent["scopes"]))]);
     print_program(&agent["ir"], &agent["triggers"]);
 }

@@ -7,6 +7,8 @@ use weir_schemas::log::AgentStatus;
 
 use super::arguments::Common;
 use crate::display::{Table, describe_trigger, items, shorten, text, time};
+use crate::output;
+use crate::workstation::Ledger;
 
 const MAX_NAME_CHARACTERS: usize = 40;
 
@@ -28,16 +30,35 @@ pub async fn run(Options { all, common }: Options) -> Result<()> {
         agents.extend(client.list(client.route(&["v1", "agents"]).with_optional("status", status), None).await?);
     }
     agents.sort_by_cached_key(|agent| Reverse(time(&agent["created_at"])));
+    warn_of_leftovers(&agents);
     common.present(&agents.into(), |agents| {
-        Table::new(["AGENT", "KEY", "STATUS", "TENANT", "PARENT", "NAME", "TRIGGERS"], items(agents).iter().map(row))
+        let header = ["AGENT", "KEY", "STATUS", "TENANT", "PARENT", "NAME", "TRIGGERS", "WORKSPACE", "PATH"];
+        Table::new(header, items(agents).iter().map(row))
             .print("No agent is live. Start one with `weir apply` or `weir spawn`.");
     });
     Ok(())
 }
 
-fn row(agent: &Value) -> [String; 7] {
+/// A workstation's files outlast an agent that was revoked over the API, and a spawn that was killed.
+fn warn_of_leftovers(agents: &[Value]) {
+    let Ok(here) = std::env::current_dir() else { return };
+    let is_live = |agent: &Value| !matches!(agent["status"].as_str(), Some("revoked" | "failed"));
+    for Ledger { project, holders, unsettled, .. } in Ledger::all().filter(|ledger| ledger.project.starts_with(&here)) {
+        for id in holders.keys() {
+            let state = match agents.iter().any(|agent| agent["id"] == *id && is_live(agent)) {
+                _ if unsettled.as_ref() == Some(id) => "is only partly assembled",
+                true => continue,
+                false => "is not live on this server, but still has files",
+            };
+            output::warn(format!("{id} {state} in {}; `weir stop {id}` takes them out", project.display()));
+        }
+    }
+}
+
+fn row(agent: &Value) -> [String; 9] {
     let [id, key, status, tenant, parent, name] =
         ["id", "key", "status", "tenant_id", "parent_id", "name"].map(|field| text(&agent[field]));
     let triggers: Vec<_> = items(&agent["triggers"]).iter().map(describe_trigger).collect();
-    [id, key, status, tenant, parent, shorten(&name, MAX_NAME_CHARACTERS), triggers.join(", ")]
+    let [workspace, path] = ["workspace", "path"].map(|field| text(&agent["workstation"][field]));
+    [id, key, status, tenant, parent, shorten(&name, MAX_NAME_CHARACTERS), triggers.join(", "), workspace, path]
 }

@@ -10,7 +10,7 @@ use crate::output::{self, BAD, FAINT, GOOD, PENDING, PLAIN, Text};
 
 const CONTEXT_LINES: usize = 2;
 /// Past this the diff is still right, only not the shortest.
-const DIFF_TIME_LIMIT: Duration = Duration::from_secs(1);
+pub const DIFF_TIME_LIMIT: Duration = Duration::from_secs(1);
 
 pub fn print_changes(changes: &[Value]) {
     for change in changes {

@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-pub use self::changes::print_changes;
+pub use self::changes::{DIFF_TIME_LIMIT, print_changes};
 pub use self::event::print_event;
 pub use self::table::Table;
 pub use self::timeline::print_timeline;

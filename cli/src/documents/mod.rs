@@ -17,9 +17,11 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use walkdir::WalkDir;
 use weir_schemas::limits::DOCUMENT_BYTES;
+use weir_schemas::workstation::Definition;
 
 pub use self::faults::{Fault, Faults};
-use self::tree::{Flaw, Node};
+use self::tree::Flaw;
+pub use self::tree::{Content, Node};
 
 type Parser = fn(&str) -> Result<Node, Vec<Flaw>>;
 
@@ -49,25 +51,26 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self, Faults> {
-        let bytes = read_bytes(path).map_err(|error| Fault::of_file(path, error))?;
-        // This follows a byte order mark, so it also reads the UTF-16 that Windows tools write.
-        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-        if is_damaged {
-            let start = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-            let flaw = Flaw::new(start..start, "this is not UTF-8; save the file with that encoding");
-            return Err(Fault::in_text(path, &text, flaw).into());
-        }
-        Self::parse(path, &text)
+        Self::parse(path, &read_text(path)?)
+    }
+
+    /// For settings, which may be empty.
+    pub fn read_object(path: &Path) -> Result<Self, Faults> {
+        Self::parse_as(path, &read_text(path)?, Node::to_object)
     }
 
     /// `path` gives the format and an agent's key, and is not opened.
     pub fn parse(path: &Path, text: &str) -> Result<Self, Faults> {
+        Self::parse_as(path, text, Node::to_document)
+    }
+
+    fn parse_as(path: &Path, text: &str, to_value: fn(&Node) -> Result<Value, Vec<Flaw>>) -> Result<Self, Faults> {
         let parse = parser_for(path);
         let parse = parse.ok_or_else(|| Fault::of_file(path, "the name must end in .json, .yaml, .yml or .toml"))?;
         // TOML would keep the carriage returns inside a multi-line string.
         let text = text.replace("\r\n", "\n");
         let tree = parse(&text).map_err(|flaws| name_invisible_cause(&text, flaws));
-        match tree.and_then(|tree| Ok((tree.to_document()?, tree))) {
+        match tree.and_then(|tree| Ok((to_value(&tree)?, tree))) {
             Ok((value, tree)) => Ok(Self { path: path.to_owned(), value, text, tree }),
             Err(flaws) => Err(Faults::in_text(path, &text, flaws)),
         }
@@ -79,6 +82,15 @@ impl Document {
             (None, Some(_)) => Kind::Tool,
             (None, None) => Kind::Agent,
         }
+    }
+
+    /// Whether it is meant as a workstation's definition.
+    pub fn is_definition(&self) -> bool {
+        self.kind() == Kind::Agent && Definition::is_meant_by(|key| self.value.get(key).is_some())
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     /// What identifies it among its kind.
@@ -94,6 +106,24 @@ impl Document {
     pub fn fault(&self, pointer: &str, message: &str) -> Fault {
         Fault::in_text(&self.path, &self.text, Flaw::new(self.tree.locate(pointer), message)).at_pointer(pointer)
     }
+}
+
+pub fn read_text(path: &Path) -> Result<String, Faults> {
+    let bytes = read_bytes(path).map_err(|error| Fault::of_file(path, error))?;
+    // This follows a byte order mark, so it also reads the UTF-16 that Windows tools write.
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    if is_damaged {
+        let start = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+        let flaw = Flaw::new(start..start, "this is not UTF-8; save the file with that encoding");
+        return Err(Fault::in_text(path, &text, flaw).into());
+    }
+    Ok(text.into_owned())
+}
+
+/// For editing a file in place: the spans are into `text` as it is.
+pub fn parse_json_object(text: &str) -> Result<(Node, Value), Vec<Flaw>> {
+    let tree = json::parse(text)?;
+    tree.to_object().map(|value| (tree, value))
 }
 
 pub fn has_known_format(path: &Path) -> bool {

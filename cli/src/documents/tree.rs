@@ -68,6 +68,17 @@ impl Node {
         if flaws.is_empty() { Ok(value) } else { Err(flaws) }
     }
 
+    /// A file with nothing in it counts as `{}`.
+    pub fn to_object(&self) -> Result<Value, Vec<Flaw>> {
+        let mut flaws = Vec::new();
+        match self.to_value(1, &mut flaws) {
+            _ if !flaws.is_empty() => Err(flaws),
+            Value::Null if self.span.is_empty() => Ok(Value::Object(Default::default())),
+            object @ Value::Object(_) => Ok(object),
+            _ => Err(vec![Flaw::new(self.span.clone(), "the file must hold one object")]),
+        }
+    }
+
     fn to_value(&self, depth: usize, flaws: &mut Vec<Flaw>) -> Value {
         let mut refuse = |message: String| {
             flaws.push(Flaw::new(self.span.clone(), message));

@@ -68,3 +68,8 @@ mod workers;
 mod workspace;
 mod workspace_search;
 mod workspace_tools;
+mod workstation_commands;
+mod workstation_files;
+mod workstation_platforms;
+mod workstation_worktrees;
+mod workstations;

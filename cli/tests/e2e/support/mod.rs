@@ -3,6 +3,7 @@
 mod broker;
 mod client;
 mod credentials;
+mod desk;
 mod endpoint;
 mod json;
 mod launches;
@@ -21,6 +22,7 @@ use std::time::{Duration, Instant};
 pub use broker::{Broker, nats_server_path};
 pub use client::{Client, Reply};
 pub use credentials::{python_script, subject};
+pub use desk::{Desk, SECRET, snapshot};
 pub use endpoint::{Answer, Call, Endpoint};
 pub use json::{Json, assert_ascending_ids};
 pub use launches::{Scratch, is_in_own_network, is_running};

@@ -1,10 +1,16 @@
+mod sandbox;
+mod workstation;
+
 use std::path::Path;
 use std::slice;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Map, Value, json};
 use weir_schemas::names::DEFAULT_TENANT;
+use weir_schemas::reader::choose;
+use weir_schemas::workstation::{Platform, Workspace};
 
 use super::apply::{Batch, print_warnings};
 use super::arguments::{Common, identifier, json_object};
@@ -13,10 +19,11 @@ use crate::client::Client;
 use crate::display::{Table, items, one_line, print_fields, text};
 use crate::documents::{self, Document, Kind};
 use crate::output;
+use crate::workstation::Catalogue;
 
 #[derive(Args)]
 pub struct Options {
-    /// A registered template, a curated agent, or a template's file, which is registered first
+    /// A definition, a registered template or a curated agent; or a file. A template's file is registered first
     #[arg(value_name = "NAME|FILE", value_parser = identifier)]
     pub(super) template: String,
 
@@ -48,7 +55,27 @@ pub struct Options {
     #[arg(long, conflicts_with = "parent")]
     pub(super) global: bool,
 
-    /// Show what it would be allowed to do, and change nothing
+    /// Assemble the workstation in this folder, whatever its definition says
+    #[arg(long, group = "workspace", help_heading = "Workstations")]
+    bare: bool,
+
+    /// Assemble it in a new git worktree
+    #[arg(long, group = "workspace", help_heading = "Workstations")]
+    worktree: bool,
+
+    /// Run it in a sandbox
+    #[arg(long, group = "workspace", help_heading = "Workstations")]
+    sandbox: bool,
+
+    /// Assemble it for this coding agent [default: the definition's, else claude-code]
+    #[arg(long, value_name = "NAME", value_parser = platform(), help_heading = "Workstations")]
+    platform: Option<Platform>,
+
+    /// Override the definition's workspace without being asked
+    #[arg(long, short, help_heading = "Workstations")]
+    yes: bool,
+
+    /// Show what it would write or be allowed to do, and change nothing
     #[arg(long)]
     pub(super) dry: bool,
 
@@ -56,11 +83,57 @@ pub struct Options {
     pub(super) common: Common,
 }
 
+fn platform() -> impl TypedValueParser<Value = Platform> {
+    PossibleValuesParser::new(Platform::ALL.iter().map(|(name, _)| *name)).try_map(|name| choose(&name, Platform::ALL))
+}
+
+impl Options {
+    fn workspace(&self) -> Option<Workspace> {
+        let flags =
+            [(self.bare, Workspace::Bare), (self.worktree, Workspace::Worktree), (self.sandbox, Workspace::Sandbox)];
+        flags.into_iter().find_map(|(is_given, workspace)| is_given.then_some(workspace))
+    }
+}
+
 pub async fn run(options: Options) -> Result<()> {
-    let file = read_file(&options)?;
-    let client = options.common.connect()?;
+    let (project, name) = (std::env::current_dir()?, &options.template);
+    let loaded = match read_file(&options)? {
+        Some(file) if file.is_definition() => Catalogue::for_file(&file.path, &project)?.load_document(file),
+        Some(file) => return spawn_template(&options, Some(file), "").await,
+        None => {
+            let catalogue = Catalogue::find(&project)?;
+            let Some(loaded) = catalogue.as_ref().and_then(|catalogue| catalogue.load(name)) else {
+                let hint = catalogue.map(|catalogue| catalogue.hint(name)).unwrap_or_default();
+                return spawn_template(&options, None, &hint).await;
+            };
+            loaded
+        }
+    };
+    workstation::run(&options, loaded.map_err(|faults| faults.report(options.common.json))?, project).await
+}
+
+/// `hint` names a definition that may have been meant.
+async fn spawn_template(options: &Options, file: Option<Document>, hint: &str) -> Result<()> {
+    let no_definition = || format!("no catalogue here has a definition `{}`{hint}", options.template);
+    let is_for_workstation = options.workspace().is_some() || options.platform.is_some();
+    ensure!(!is_for_workstation, "only a workstation takes a workspace or a platform, and {}", no_definition());
+    let target = &options.common.target;
+    let client = match target.connect_if_running()? {
+        Some(client) => client,
+        // Neither a dry run nor a slip of the finger should leave a server behind.
+        None if file.is_none() && (options.dry || !hint.is_empty()) => target.connect().with_context(no_definition)?,
+        None if options.dry => target.connect()?,
+        None => target.connect_or_start().await?,
+    };
+    match spawn_on(options, client, file).await {
+        Err(error) if !hint.is_empty() => Err(error.context(no_definition())),
+        outcome => outcome,
+    }
+}
+
+async fn spawn_on(options: &Options, client: Client, file: Option<Document>) -> Result<()> {
     if file.is_none() && super::install::is_curated(&client, &options.template).await? {
-        return super::install::run(&options, &client).await;
+        return super::install::run(options, &client).await;
     }
     if let Some(file) = &file {
         let answer = Batch::of(slice::from_ref(file)).submit(&client, options.dry, options.common.json).await?;
@@ -69,7 +142,7 @@ pub async fn run(options: Options) -> Result<()> {
     let name = file.as_ref().and_then(Document::name).unwrap_or(&options.template);
     let mut request = json!({
         "agentType": name,
-        "tenantId": tenant(&options, &client).await?,
+        "tenantId": tenant(options, &client).await?,
         "parentId": options.parent,
         "version": options.version,
         "host": options.host,
@@ -84,7 +157,7 @@ pub async fn run(options: Options) -> Result<()> {
             Some(file) => file.value.clone(),
             None => client.get(client.route(&["v1", "templates", name])).await?,
         };
-        return preview(&options, &client, request, &template).await;
+        return preview(options, &client, request, &template).await;
     }
     let spawned = client.post(client.route(&["spawn"]), &request).await?;
     options.common.present(&spawned, print_spawned);
@@ -98,7 +171,7 @@ fn read_file(options: &Options) -> Result<Option<Document>> {
         return Ok(None);
     }
     let file = Document::read(path).map_err(|faults| faults.report(options.common.json))?;
-    if file.kind() != Kind::Template {
+    if file.kind() != Kind::Template && !file.is_definition() {
         bail!("{0} has no `agentType`, so it is not a template; load it with `weir apply {0}`", path.display());
     }
     Ok(Some(file))
