@@ -11,6 +11,7 @@ use weir_schemas::{Digest, Name};
 use weir_workers::hosts::{HostConfig, Link};
 
 use crate::data_dir::{self, DataDir};
+use crate::nats::Login;
 use crate::serve;
 
 /// Where a cluster puts a pod's own credentials.
@@ -30,6 +31,8 @@ pub struct Options {
     /// Where to keep its launches and their logs [default: hosts/NAMESPACE/NAME in the user's data directory]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    login: Login,
     #[command(flatten)]
     launch: Launching,
 }
@@ -58,11 +61,11 @@ pub struct Launching {
     kubernetes_ca_file: Option<PathBuf>,
 }
 
-pub async fn run(Options { name, nats, namespace, data, launch }: Options) -> Result<()> {
+pub async fn run(Options { name, nats, namespace, data, login, launch }: Options) -> Result<()> {
     crate::logging::log_to_stderr("warn,weir=info");
     serve::allow_many_files();
     weir_schemas::names::check_name(&name).map_err(|cause| anyhow::anyhow!("--name {cause}"))?;
-    let link = Link::connect(&nats, &namespace).await?;
+    let link = Link::connect(&login.access(nats), &namespace).await?;
     let data =
         data.map_or_else(|| data_dir::or_default(None).map(|data| data.join("hosts").join(&namespace).join(&name)), Ok);
     let data = DataDir::lock(&data?)?;

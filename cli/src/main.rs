@@ -11,6 +11,7 @@ mod fuzz;
 mod host;
 mod http;
 mod logging;
+mod nats;
 mod output;
 mod random;
 mod serve;

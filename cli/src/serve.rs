@@ -19,6 +19,7 @@ use crate::broker::Broker;
 use crate::data_dir::{self, Connection, DataDir};
 use crate::host::{self, Launching};
 use crate::logging::log_to_stderr;
+use crate::nats::BrokerOptions;
 
 const SHORTEST_ADMIN_KEY: usize = 8;
 /// How long a stop waits for clients that are slow to read their answers.
@@ -63,6 +64,9 @@ pub struct Options {
     pub model: ModelTable,
     #[command(flatten)]
     #[serde(default)]
+    pub broker: BrokerOptions,
+    #[command(flatten)]
+    #[serde(default)]
     pub launch: Launching,
 }
 
@@ -83,6 +87,7 @@ impl Options {
             spicedb: self.spicedb.or(file.spicedb),
             config: None,
             host_name: self.host_name.or(file.host_name),
+            broker: self.broker.or(file.broker, path.parent().unwrap_or(Path::new(""))),
             launch: self.launch.or(file.launch, path.parent().unwrap_or(Path::new(""))),
             model: file.model,
         })
@@ -121,11 +126,14 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 pub async fn start(options: Options) -> Result<Server> {
+    let mut options = options.with_file()?;
+    let outside = std::mem::take(&mut options.broker);
     let Options { data, listen, nats, nats_public, namespace, spicedb, host_name, launch, model, smtp, search, .. } =
-        options.with_file()?;
+        options;
     let model = model.settle()?;
     let services = Services { smtp: smtp.settle()?, search: search.settle()?, traces: Traces::from_environment()? };
     ensure!(nats.is_some() || nats_public.is_none(), "--nats-public needs --nats");
+    ensure!(nats.is_some() || outside == BrokerOptions::default(), "the settings for an outside broker need --nats");
     let admin_key = std::env::var("WEIR_ADMIN_KEY").ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
     let is_usable = |key: &String| key.len() >= SHORTEST_ADMIN_KEY && key.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(
@@ -142,21 +150,24 @@ pub async fn start(options: Options) -> Result<Server> {
     let own_name = || if nats.is_some() { host::default_name(data.path()) } else { "local".into() };
     let host_name = host_name.map_or_else(own_name, Into::into);
     let host = launch.host(host_name, &namespace, data.path(), Some(local_url(&listener)?))?;
-    let (broker, private_url, public_url, nats_url) = match nats {
+    let (broker, [private, public], nats_url) = match nats {
         Some(private) => {
-            let public = nats_public.unwrap_or_else(|| private.clone());
-            (None, private, public.clone(), public)
+            let [private, public] = outside.accounts(private, nats_public)?;
+            outside.insist_on_fsync(&private).await?;
+            let nats_url = public.urls.clone();
+            (None, [private, public], nats_url)
         }
         None => {
             let broker = Broker::start(data.path()).await?;
-            let urls = (broker.private_url.clone(), broker.public_url.clone(), broker.operator_url.clone());
-            (Some(broker), urls.0, urls.1, urls.2)
+            let accounts = [&broker.private_url, &broker.public_url].map(|url| url.clone().into());
+            let nats_url = broker.operator_url.clone();
+            (Some(broker), accounts, nats_url)
         }
     };
     let config = Config {
         namespace,
-        private_url,
-        public_url,
+        private,
+        public,
         is_sole_worker: broker.is_some(),
         views_path: data.path().join("views"),
         services,

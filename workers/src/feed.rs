@@ -6,13 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use async_nats::jetstream::stream::{Config, PersistenceMode, Republish, Stream, SubjectTransform};
 use tokio::sync::watch;
 use weir_schemas::Time;
 use weir_schemas::names::NOBODY;
 
-use crate::jetstream::{Account, NO_DUPLICATE_WINDOW, RETRY_PAUSE, guard_header, message_at};
+use crate::jetstream::{Account, NO_DUPLICATE_WINDOW, RETRY_PAUSE, guard_header, message_at, pause_after};
 use crate::views::List;
 use crate::{Logged, Subscription, Worker, now};
 
@@ -48,10 +48,9 @@ pub async fn run(worker: Arc<Worker>, published: watch::Sender<u64>) {
     loop {
         // A restarted broker may have lost the feed's tail, even if there is nothing new to publish.
         tokio::select! {
-            Err(error) = publish(&worker, &published) => tracing::debug!("resuming the feed: {error:#}"),
-            () = worker.public.disconnected() => {}
+            Err(error) = publish(&worker, &published) => pause_after("the feed", error).await,
+            () = worker.public.disconnected() => tokio::time::sleep(RETRY_PAUSE).await,
         }
-        tokio::time::sleep(RETRY_PAUSE).await;
     }
 }
 
@@ -101,12 +100,20 @@ async fn resume_point(worker: &Worker, stream: &Stream) -> Result<(u64, u64)> {
     }
     let (state, views) = (&stream.cached_info().state, worker.views().await);
     for sequence in (state.first_sequence.max(1)..=state.last_sequence).rev().take(WINDOW) {
-        let Some(json) = message_at(stream, sequence).await? else { continue };
+        let Some(json) = message_at(stream, sequence).await? else {
+            // Going on to an earlier one would publish this one again.
+            ensure!(state.messages <= state.last_sequence - state.first_sequence, "a replica that is behind answered");
+            continue;
+        };
         let Ok(Published { id, time }) = serde_json::from_slice(&json) else { continue };
+        let Ok(position) = id.parse::<u64>() else { continue };
+        if position > views.position() {
+            // It may be a successor's. If so this ends the term, where going on would publish the past again.
+            worker.catch_up().await.ok().context("cannot tell whether this worker still leads")?;
+            worker.views().await;
+        }
         // It must be this log's event, and not a stranger's message or one from a log that was here before.
-        let is_ours =
-            |position: &u64| views.reader().get(*position).is_some_and(|record| record.time.to_string() == time);
-        if let Some(position) = id.parse().ok().filter(is_ours) {
+        if views.reader().get(position).is_some_and(|record| record.time.to_string() == time) {
             return Ok((state.last_sequence, position));
         }
     }

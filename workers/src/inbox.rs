@@ -14,7 +14,7 @@ use weir_schemas::requests::{Message, Spawn, read_input};
 use weir_schemas::{Digest, Id, Name, Raw, Refusal};
 
 use crate::Worker;
-use crate::jetstream::{Account, RETRY_PAUSE, Tail};
+use crate::jetstream::{Account, Tail, led_info, pause_after};
 use crate::leadership::{Door, Reply, Submission};
 
 /// Past this, publishers are refused.
@@ -34,9 +34,8 @@ pub async fn stream(account: &Account) -> Result<Stream> {
 pub async fn run(worker: Arc<Worker>, door: Door, mut cursor: InboxCursor) {
     while !door.internal.is_closed() {
         if let Err(error) = read(&worker, &door, &mut cursor).await {
-            tracing::debug!("resuming the inbox: {error:#}");
+            pause_after("the inbox", error).await;
         }
-        tokio::time::sleep(RETRY_PAUSE).await;
     }
 }
 
@@ -64,7 +63,7 @@ async fn read(worker: &Worker, door: &Door, cursor: &mut InboxCursor) -> Result<
 
 /// Removes what has been read, once that is committed.
 async fn trim(stream: &Stream, door: &Door, cursor: InboxCursor) -> Result<()> {
-    let info = stream.get_info().await?;
+    let info = led_info(stream).await?;
     ensure!(info.created.unix_timestamp_nanos() == cursor.stream_created_ns, "the stream was made anew");
     if info.state.messages > 0 && info.state.first_sequence <= cursor.sequence {
         let Some(Reply::Decided { .. }) = door.ask(None).await else { bail!("the term is over") };

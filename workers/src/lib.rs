@@ -21,6 +21,11 @@ pub mod views;
 mod worker;
 pub mod workspace;
 
+/// How to reach a broker, and what can be learned of it.
+pub mod nats {
+    pub use crate::jetstream::{Access, Fsync, probe_fsync};
+}
+
 pub use credentials::Credential;
 pub use executor::model::{Model, ModelSettings, ModelTable};
 pub use executor::{SearchTable, Services, SmtpTable, list_mcp_tools};

@@ -15,7 +15,7 @@ use weir_schemas::log::{ApiKey, Event};
 use weir_schemas::{Digest, Failure, Id, Json, Name, Raw, Refusal, cloud_event};
 
 use crate::hub::Hub;
-use crate::jetstream::{self, Account, Log, Objects};
+use crate::jetstream::{self, Access, Account, Log, Objects};
 use crate::leadership::{self, COMMAND_PATIENCE, Log as _, Route, Seat, succession};
 use crate::metrics::Metrics;
 use crate::views::{List, Projector, Views};
@@ -28,8 +28,8 @@ pub type Progress = Box<dyn Fn(u64, u64) + Send + Sync>;
 
 pub struct Config {
     pub namespace: String,
-    pub private_url: String,
-    pub public_url: String,
+    pub private: Access,
+    pub public: Access,
     /// Whether no other worker can reach the broker.
     pub is_sole_worker: bool,
     pub views_path: PathBuf,
@@ -66,23 +66,13 @@ pub struct Worker {
 impl Worker {
     /// Returns once commands can be taken. The task ends after [`Worker::close`], or early with what went wrong.
     pub async fn start(config: Config) -> Result<(Arc<Worker>, JoinHandle<Result<()>>)> {
-        let Config {
-            namespace,
-            private_url,
-            public_url,
-            is_sole_worker,
-            views_path,
-            host,
-            progress,
-            spicedb,
-            model,
-            services,
-        } = config;
+        let Config { namespace, private, public, is_sole_worker, views_path, host, progress, spicedb, model, services } =
+            config;
         crate::check_namespace(&namespace)?;
         let path = views_path.clone();
         let opening = tokio::task::spawn_blocking(move || Views::open(&path));
         let (private, public) =
-            tokio::try_join!(Account::connect(&private_url, &namespace), Account::connect(&public_url, &namespace))?;
+            tokio::try_join!(Account::connect(&private, &namespace), Account::connect(&public, &namespace))?;
         let (log, objects, secret, ..) = tokio::try_join!(
             Log::open(&private),
             Objects::open(&private),
@@ -91,7 +81,9 @@ impl Worker {
             inbox::stream(&public)
         )?;
         let (mut views, mut head) = opening.await??;
-        if head.sequence > 0 && log.frame_at(head.sequence).await?.map(|frame| Digest::of(&[&frame])) != Some(head.hash)
+        let last_viewed = || log.frame_at(head.sequence);
+        if head.sequence > 0
+            && private.once_available(last_viewed).await?.map(|frame| Digest::of(&[&frame])) != Some(head.hash)
         {
             tracing::warn!("rebuilding the views: they were made from another log, or from a longer one");
             drop(views);

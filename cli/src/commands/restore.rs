@@ -84,8 +84,9 @@ async fn into_directory(source: (&Path, &Summary), directory: &Path, namespace: 
 }
 
 async fn write(source: (&Path, &Summary), private_url: &str, public_url: &str, namespace: &str) -> Result<()> {
+    let [private, public] = [private_url, public_url].map(|url| url.to_owned().into());
     let (private, public) =
-        tokio::try_join!(Account::connect(private_url, namespace), Account::connect(public_url, namespace))?;
+        tokio::try_join!(Account::connect(&private, namespace), Account::connect(&public, namespace))?;
     let style = ProgressStyle::with_template("restoring {wide_bar} {bytes}/{total_bytes}, {eta} left")?;
     let bar = ProgressBar::new(source.1.bytes).with_style(style).with_finish(ProgressFinish::AndClear);
     super::unless_interrupted(restore(source, (&private, &public), |bytes| bar.set_position(bytes))).await

@@ -28,8 +28,17 @@ fn on_one_replica() {
     block_on(behaves(log));
 }
 
+#[test]
+fn on_three_replicas() {
+    let cluster = Cluster::start();
+    let log = open(&cluster.url("private"));
+    assert!(log.is_replicated());
+    block_on(behaves(log));
+}
+
 fn open(url: &str) -> jetstream::Log {
-    block_on(async { jetstream::Log::open(&jetstream::Account::connect(url, "default").await?).await }).unwrap()
+    let access = url.to_owned().into();
+    block_on(async { jetstream::Log::open(&jetstream::Account::connect(&access, "default").await?).await }).unwrap()
 }
 
 fn frame(text: impl ToString) -> Bytes {

@@ -23,7 +23,7 @@ use weir_schemas::{Failure, Id, Json, Name, Raw, Refusal};
 pub use self::chat::Chat;
 pub use self::host::HostConfig;
 use crate::Worker;
-use crate::jetstream::{Account, Objects};
+use crate::jetstream::{Access, Account, Objects};
 use crate::leadership::COMMAND_PATIENCE;
 use crate::peers::{pack, unpack};
 
@@ -83,12 +83,10 @@ pub struct Link {
 
 impl Link {
     /// For a host with no worker beside it.
-    pub async fn connect(private_url: &str, namespace: &str) -> anyhow::Result<Link> {
+    pub async fn connect(private: &Access, namespace: &str) -> anyhow::Result<Link> {
         weir_schemas::names::check_name(namespace).map_err(|cause| anyhow::anyhow!("the namespace {cause}"))?;
-        let account = Account::connect(private_url, namespace).await?;
-        let hint =
-            || format!("this NATS account has no log of the namespace `{namespace}`; give --nats the private one");
-        anyhow::Context::with_context(account.jetstream.get_stream(account.stream_name("LOG")).await, hint)?;
+        let account = Account::connect(private, namespace).await?;
+        account.ensure_has_log().await?;
         Ok(Link { objects: Objects::open(&account).await?, account })
     }
 

@@ -5,7 +5,7 @@ use async_nats::Subject;
 use async_nats::jetstream::stream::{Config, DiscardPolicy, Stream};
 use bytes::Bytes;
 
-use super::{Account, NO_DUPLICATE_WINDOW, RETRY_PAUSE, Tail, Unstored, message_at};
+use super::{Account, NO_DUPLICATE_WINDOW, RETRY_PAUSE, Tail, Unstored, led_info, message_at};
 
 #[derive(Clone)]
 pub struct Log {
@@ -40,7 +40,7 @@ impl crate::leadership::Log for Log {
     async fn last_sequence(&self) -> u64 {
         loop {
             tokio::select! {
-                info = self.stream.get_info() => match info {
+                info = led_info(&self.stream) => match info {
                     Ok(info) => return info.state.last_sequence,
                     Err(error) => tracing::debug!("cannot read the log's length: {error}"),
                 },

@@ -1,24 +1,34 @@
 //! Connections to NATS, and what weir keeps there.
 
+mod access;
+mod cluster;
+mod fsync;
 mod log;
 mod objects;
 pub mod secret;
+mod streams;
 mod tail;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use async_nats::header::NATS_EXPECTED_LAST_SEQUENCE;
-use async_nats::jetstream::stream::{Config, Stream};
+use async_nats::jetstream::stream::Stream;
 use async_nats::jetstream::{self, ErrorCode, response::Response};
-use async_nats::{Client, ConnectOptions, Event, HeaderMap, Request, Subject};
+use async_nats::{Client, Event, HeaderMap, Request, Subject};
 use bytes::Bytes;
-use percent_encoding::percent_decode_str;
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
+pub use self::access::Access;
+use self::cluster::Lasting;
+pub use self::cluster::led_info;
+pub use self::fsync::{Fsync, probe_fsync};
 pub use self::log::Log;
 pub use self::objects::Objects;
 pub use self::secret::secret;
+use self::streams::LARGEST_MESSAGE_BYTES;
 pub use self::tail::Tail;
 pub use crate::leadership::Unstored;
 
@@ -37,16 +47,19 @@ pub struct Account {
     namespace: String,
     /// Changes each time the connection is lost, along with any reply that was on its way.
     disconnects: watch::Receiver<()>,
+    /// Only a cluster has one.
+    watchdog: Option<Arc<AbortOnDropHandle<()>>>,
 }
 
 impl Account {
-    /// `urls` is one URL or several with commas between, and may hold a user and password.
-    pub async fn connect(urls: &str, namespace: &str) -> Result<Account> {
+    pub async fn connect(access: &Access, namespace: &str) -> Result<Account> {
         let (on_disconnect, disconnects) = watch::channel(());
-        let mut options = ConnectOptions::new()
+        let (options, addresses) = access.options()?;
+        let options = options
             .name("weir")
             .request_timeout(Some(ACK_TIMEOUT))
-            .ping_interval(Duration::from_secs(5))
+            // The third that is missed ends the connection, about when the other brokers have replaced this one.
+            .ping_interval(Duration::from_secs(2))
             .reconnect_delay_callback(|attempts| Duration::from_millis((20 * attempts as u64).min(500)))
             .event_callback(move |event| {
                 match event {
@@ -56,31 +69,22 @@ impl Account {
                 }
                 std::future::ready(())
             });
-        let mut addresses = Vec::new();
-        for text in urls.split(',').map(str::trim) {
-            let address: async_nats::ServerAddr =
-                text.parse().ok().context("the NATS URL is not like nats://user:password@host:4222")?;
-            let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
-            options = match (address.username(), address.password()) {
-                (Some(user), Some(password)) => options.user_and_password(decoded(user), decoded(password)),
-                (Some(token), None) => options.token(decoded(token)),
-                _ => options,
-            };
-            // Without the password, so that no error can repeat it.
-            addresses.push(format!(
-                "{}://{}",
-                address.scheme(),
-                text.rsplit(['@', '/']).find(|part| !part.is_empty()).unwrap_or_default()
-            ));
-        }
-        let client = options
-            .connect(&addresses)
-            .await
-            .with_context(|| format!("cannot connect to NATS at {}", addresses.join(", ")))?;
-        if !client.is_server_compatible(2, 12, 0) {
-            bail!("NATS at {} is version {}, and weir needs 2.12 or later", addresses[0], client.server_info().version);
-        }
-        Ok(Account { jetstream: jetstream::new(client.clone()), client, namespace: namespace.to_owned(), disconnects })
+        let place = addresses.join(", ");
+        let client = options.connect(&addresses).await.with_context(|| format!("cannot connect to NATS at {place}"))?;
+        let info = client.server_info();
+        let (version, max_payload) = (info.version, info.max_payload);
+        ensure!(
+            client.is_server_compatible(2, 12, 0),
+            "NATS at {place} is version {version}, and weir needs 2.12 or later"
+        );
+        ensure!(
+            max_payload >= LARGEST_MESSAGE_BYTES,
+            "NATS at {place} has a max_payload of {max_payload} bytes, and weir needs {LARGEST_MESSAGE_BYTES}"
+        );
+        let watchdog = info.cluster.map(|_| tokio::spawn(cluster::leave_useless_brokers(client.clone())));
+        let watchdog = watchdog.map(|task| Arc::new(AbortOnDropHandle::new(task)));
+        let (jetstream, namespace) = (jetstream::new(client.clone()), namespace.to_owned());
+        Ok(Account { client, jetstream, namespace, disconnects, watchdog })
     }
 
     pub fn subject(&self, rest: &str) -> String {
@@ -92,20 +96,7 @@ impl Account {
     }
 
     pub fn replicas(&self) -> usize {
-        if self.client.server_info().cluster.is_some() { 3 } else { 1 }
-    }
-
-    /// Creates the stream if it is not there. One that is keeps the settings that its operator gave it.
-    pub async fn stream(&self, kind: &str, subject: &str, config: Config) -> Result<Stream> {
-        let (name, subjects) = (self.stream_name(kind), vec![self.subject(subject)]);
-        let config = Config { name: name.clone(), subjects, num_replicas: self.replicas(), ..config };
-        let stream = self.jetstream.get_or_create_stream(config).await;
-        let stream =
-            stream.with_context(|| format!("cannot open the stream {name}; is JetStream enabled for this account?"))?;
-        let is_ours =
-            matches!(&stream.cached_info().config.subjects[..], [only] if only.starts_with(&self.subject("")));
-        ensure!(is_ours, "the stream {name} exists, and does not have the one subject {}", self.subject(subject));
-        Ok(stream)
+        if self.watchdog.is_some() { 3 } else { 1 }
     }
 
     /// Ends when the connection is next lost.
@@ -151,9 +142,19 @@ pub fn guard_header(after: u64) -> HeaderMap {
 
 /// Asks the stream's leader, since a replica may be behind.
 pub async fn message_at(stream: &Stream, sequence: u64) -> Result<Option<Bytes>> {
-    match stream.get_raw_message(sequence).await {
+    match cluster::insistently(|| stream.get_raw_message(sequence)).await {
         Ok(message) => Ok(Some(message.payload)),
         Err(error) if error.kind() == jetstream::stream::RawMessageErrorKind::NoMessageFound => Ok(None),
         Err(error) => Err(error.into()),
     }
+}
+
+/// Before `what` is tried again. Most errors are a broker's passing trouble, and not worth a warning.
+pub async fn pause_after(what: &str, error: anyhow::Error) {
+    if error.is::<Lasting>() {
+        tracing::error!("{what} has stopped: {error:#}");
+        return tokio::time::sleep(ACK_TIMEOUT).await;
+    }
+    tracing::debug!("resuming {what}: {error:#}");
+    tokio::time::sleep(RETRY_PAUSE).await;
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use async_nats::jetstream::object_store::{Config, GetErrorKind, ObjectMetadata, ObjectStore};
+use async_nats::jetstream::object_store::{GetErrorKind, ObjectMetadata, ObjectStore};
+use async_nats::jetstream::stream::{Config, DiscardPolicy};
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
 use tokio::io::AsyncReadExt;
@@ -36,17 +37,17 @@ pub struct Objects {
 impl Objects {
     pub async fn open(account: &Account) -> Result<Arc<Objects>> {
         let bucket = account.stream_name("OBJECTS");
-        let store = match account.jetstream.get_object_store(&bucket).await {
-            Ok(store) => store,
-            Err(_) => {
-                let config = Config { bucket: bucket.clone(), num_replicas: account.replicas(), ..Config::default() };
-                account
-                    .jetstream
-                    .create_object_store(config)
-                    .await
-                    .with_context(|| format!("cannot open the object store {bucket}"))?
-            }
+        // As the client would create it, but without direct reads, which a replica that is behind may answer.
+        let config = Config {
+            name: format!("OBJ_{bucket}"),
+            subjects: vec![format!("$O.{bucket}.C.>"), format!("$O.{bucket}.M.>")],
+            discard: DiscardPolicy::New,
+            allow_rollup: true,
+            ..Config::default()
         };
+        account.sound_stream(config).await?;
+        let store = account.once_available(|| async { Ok(account.jetstream.get_object_store(&bucket).await?) }).await;
+        let store = store.with_context(|| format!("cannot open the object store {bucket}"))?;
         // Room for one value of the largest size, with some to spare.
         let capacity_bytes = 3 * limits::BODY_BYTES as u64 / 2;
         let options =

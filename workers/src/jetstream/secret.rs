@@ -17,10 +17,13 @@ async fn stream(account: &Account) -> Result<Stream> {
 /// Returns what the stream has at `sequence` afterwards: another writer may be first.
 async fn offer(account: &Account, sequence: u64, message: Bytes) -> Result<Bytes> {
     let stream = stream(account).await?;
-    if stream.cached_info().state.messages < sequence {
-        drop(account.publish_guarded(account.subject("secret").into(), sequence - 1, message).await);
-    }
-    message_at(&stream, sequence).await?.context("cannot store the namespace's secret; is the broker's disk full?")
+    let store = || async {
+        if stream.cached_info().state.messages < sequence {
+            drop(account.publish_guarded(account.subject("secret").into(), sequence - 1, message.clone()).await);
+        }
+        message_at(&stream, sequence).await?.context("cannot store the namespace's secret; is the broker's disk full?")
+    };
+    account.once_available(store).await
 }
 
 pub async fn secret(account: &Account) -> Result<[u8; 32]> {

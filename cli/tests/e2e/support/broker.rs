@@ -7,12 +7,27 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::process::Process;
 use super::{Nats, Weir, processes_using, wait_until};
 
 const ADMIN_KEY: &str = "weir_admin_key_shared_by_the_workers_of_a_test";
+pub const FSYNC: &str = "sync_interval: always";
+/// The private account can ask whether the brokers fsync.
+pub const ACCOUNTS: &str = r#"
+    system_account: system
+    accounts {
+        private {
+            jetstream: enabled
+            users: [{ user: private, password: private-password }]
+            imports: [{ service: { account: system, subject: "$SYS.REQ.SERVER.PING.JSZ" } }]
+        }
+        public { jetstream: enabled, users: [{ user: public, password: public-password }] }
+        system { exports: [{ service: "$SYS.REQ.SERVER.PING.JSZ", response_type: stream }] }
+    }
+"#;
 
 /// The nats-server that weir itself finds or fetches.
 pub fn nats_server_path() -> PathBuf {
@@ -25,7 +40,7 @@ pub fn nats_server_path() -> PathBuf {
 }
 
 /// A free port below the range that the system hands out, so that nothing takes it while the broker restarts.
-fn quiet_port() -> u16 {
+pub fn quiet_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     std::iter::repeat_with(|| 12_000 + (std::process::id() % 300 * 64 + TAKEN.fetch_add(1, Ordering::Relaxed)) as u16)
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
@@ -40,20 +55,29 @@ pub struct Broker {
 
 impl Broker {
     pub fn start() -> Broker {
+        Broker::configure(FSYNC, ACCOUNTS).started()
+    }
+
+    /// One that is not yet running, with these settings inside its `jetstream` block and outside it.
+    pub fn configure(jetstream: &str, rest: &str) -> Broker {
         let (directory, port) = (tempfile::tempdir().unwrap(), quiet_port());
-        let config = format!(
-            "listen: 127.0.0.1:{port}
-            jetstream {{ store_dir: {:?}, sync_interval: always }}
-            accounts {{
-                private {{ jetstream: enabled, users: [{{ user: private, password: private-password }}] }}
-                public {{ jetstream: enabled, users: [{{ user: public, password: public-password }}] }}
-            }}",
-            directory.path()
-        );
+        let store = directory.path();
+        let config = format!("listen: 127.0.0.1:{port}\njetstream {{\nstore_dir: {store:?}\n{jetstream}\n}}\n{rest}");
         fs::write(directory.path().join("nats.conf"), config).unwrap();
-        let mut broker = Broker { process: None, port, directory };
-        broker.launch();
-        broker
+        Broker { process: None, port, directory }
+    }
+
+    pub fn started(mut self) -> Broker {
+        self.launch();
+        self
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.process.as_ref().expect("a running broker").signal(signal);
     }
 
     pub fn launch(&mut self) {
@@ -85,8 +109,10 @@ impl Broker {
 
     /// A worker for this broker, not yet started.
     pub fn worker(&self) -> Weir {
-        Weir::configure()
-            .args(&["--nats", &self.url("private"), "--nats-public", &self.url("public")])
-            .env("WEIR_ADMIN_KEY", ADMIN_KEY)
+        worker_at(&self.url("private"), &self.url("public"))
     }
+}
+
+pub fn worker_at(private: &str, public: &str) -> Weir {
+    Weir::configure().args(&["--nats", private, "--nats-public", public]).env("WEIR_ADMIN_KEY", ADMIN_KEY)
 }

@@ -2,6 +2,7 @@
 
 mod broker;
 mod client;
+mod cluster;
 mod credentials;
 mod desk;
 mod endpoint;
@@ -19,8 +20,9 @@ mod sse;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub use broker::{Broker, nats_server_path};
+pub use broker::{ACCOUNTS, Broker, FSYNC, nats_server_path, quiet_port, worker_at};
 pub use client::{Client, Reply};
+pub use cluster::Cluster;
 pub use credentials::{python_script, subject};
 pub use desk::{Desk, SECRET, snapshot};
 pub use endpoint::{Answer, Call, Endpoint};

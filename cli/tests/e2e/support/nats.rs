@@ -13,10 +13,10 @@ pub struct Nats {
 
 impl Nats {
     pub fn connect(url: &str) -> Nats {
-        let parts = url::Url::parse(url).unwrap();
+        let parts = url::Url::parse(url.split(',').next().unwrap()).unwrap();
         let (user, password) = (parts.username().to_owned(), parts.password().unwrap_or_default().to_owned());
         let options = async_nats::ConnectOptions::with_user_and_password(user, password).request_timeout(None);
-        Nats { client: block_on(options.connect(url)).unwrap() }
+        Nats { client: block_on(options.connect(url.split(',').collect::<Vec<_>>())).unwrap() }
     }
 
     pub fn jetstream(&self) -> jetstream::Context {
