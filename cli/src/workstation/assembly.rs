@@ -15,7 +15,7 @@ use weir_schemas::workstation::{Named, Platform};
 
 use super::catalogue::{HOOKS, SETTINGS, SKILLS, SUBAGENTS};
 use super::edits::Piece;
-use super::{Catalogue, File, Loaded, servers};
+use super::{Catalogue, File, Loaded, hooks, servers};
 use crate::documents::{self, Document, Faults};
 
 pub const INSTRUCTIONS: &str = "AGENTS.md";
@@ -159,14 +159,7 @@ impl Assembler<'_> {
         let target = Path::new(".claude/hooks").join(&named.name);
         let mut scripts = self.copy(named, source.parent().unwrap_or(&source), &target)?;
         scripts.retain(|file| file.path != target.join("hook.json"));
-        let mut events = read_events(&Document::read(&source)?)?;
-        let groups = events.as_object_mut().into_iter().flatten().filter_map(|(_, groups)| groups.as_array_mut());
-        for hook in groups.flatten().filter_map(|group| group["hooks"].as_array_mut()).flatten() {
-            // With `args`, no shell reads the command.
-            if let (Some(command), None) = (hook["command"].as_str(), hook.get("args")) {
-                hook["command"] = anchor(command, &target, &scripts).into();
-            }
-        }
+        let events = hooks::read_events(&Document::read(&source)?, &target, &scripts)?;
         merge(&mut self.settings, json!({"hooks": events}));
         self.assembly.bundles.insert(target, scripts);
         Ok(())
@@ -216,34 +209,6 @@ impl Assembler<'_> {
         self.put(CLAUDE_SETTINGS, Piece::leaves(settings));
         self.assembly
     }
-}
-
-/// A hook's file holds the events, with or without `"hooks"` around them.
-fn read_events(file: &Document) -> Result<Value, Faults> {
-    let (events, pointer) = file.value.get("hooks").map_or((&file.value, ""), |events| (events, "/hooks"));
-    let is_list_of_groups = |groups: &Value| {
-        let is_group =
-            |group: &Value| group["hooks"].as_array().is_some_and(|hooks| hooks.iter().all(Value::is_object));
-        groups.as_array().is_some_and(|groups| groups.iter().all(is_group))
-    };
-    let listed = events.as_object().ok_or_else(|| file.fault(pointer, "must be an object of events, such as Stop"))?;
-    match listed.iter().find(|(_, groups)| !is_list_of_groups(groups)) {
-        Some((event, _)) => {
-            Err(file.fault(&format!("{pointer}/{event}"), "must be a list of {matcher, hooks: […]}").into())
-        }
-        None => Ok(events.clone()),
-    }
-}
-
-/// A hook runs in whichever folder the agent is in, so `./guard.sh` becomes the whole path of that script.
-fn anchor(command: &str, folder: &Path, scripts: &[File]) -> String {
-    let anchored = command.split(' ').map(|word| {
-        let script = scripts.iter().find(|script| word.contains(['.', '/']) && script.path == folder.join(word));
-        script.map_or(word.to_owned(), |script| {
-            format!("\"$CLAUDE_PROJECT_DIR/{}\"", servers::escape_for_shell(&script.path.to_string_lossy()))
-        })
-    });
-    anchored.collect::<Vec<_>>().join(" ")
 }
 
 /// Objects merge deeply, and lists are joined; their repeats go when they become pieces.

@@ -7,6 +7,7 @@ mod assembly;
 mod catalogue;
 mod edits;
 mod files;
+mod hooks;
 mod ledger;
 pub mod needs;
 mod plan;

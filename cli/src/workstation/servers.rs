@@ -50,6 +50,12 @@ fn rewrite(value: &Value, write: &mut impl FnMut(Part) -> String) -> Value {
     }
 }
 
+/// Platforms keep adding types of server and hook, so only the spelling is checked.
+pub fn is_keyword(value: &Value) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_lowercase() || b"-_".contains(&byte);
+    value.as_str().is_some_and(|word| !word.is_empty() && word.bytes().all(is_plain))
+}
+
 /// The fault's place within the entry, and what is wrong there.
 pub fn check(server: &Value) -> Result<(), (&'static str, &'static str)> {
     let is_texts = |key| match &server[key] {
@@ -60,6 +66,9 @@ pub fn check(server: &Value) -> Result<(), (&'static str, &'static str)> {
     match () {
         _ if server["command"].is_string() == server["url"].is_string() => {
             Err(("", "a server needs either a `command` or a `url`, as a string"))
+        }
+        _ if !server["type"].is_null() && !is_keyword(&server["type"]) => {
+            Err(("/type", "must be a transport in lower case, such as stdio or http"))
         }
         _ if !is_texts("args") => Err(("/args", "must be a list of strings")),
         _ if !is_texts("env") => Err(("/env", "must be an object of strings")),

@@ -48,6 +48,12 @@ fn each_mistake_is_shown_at_its_line_with_the_near_name() {
 
     for (path, text) in [
         ("harnesses/claude-code/hooks/guard/hook.json", "{\n\"Stop\": {}}"),
+        ("harnesses/claude-code/hooks/guard/hook.json", "{\"Stop\": [{\"hooks\": [\n{\"type\": \"Command\"}]}]}"),
+        ("harnesses/claude-code/hooks/guard/hook.json", "{\"Stop\": [{\"hooks\": [\n{\"type\": \"command\"}]}]}"),
+        (
+            "registries/mcp.json",
+            "{\"mcpServers\": {\"docs\": {\"url\": \"u\"}, \"tracker\": {\"url\": \"u\",\n\"type\": \"HTTP\"}}}",
+        ),
         ("harnesses/claude-code/settings/base.json", "{\n\"a\" 1}"),
         ("registries/mcp.json", "{\"mcpServers\": {\"docs\": {\"url\": \"u\"},\n\"tracker\": {}}}"),
     ] {
