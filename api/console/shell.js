@@ -17,6 +17,8 @@ const CONNECTION_LABELS = { live: "Live", paused: "Paused", offline: "Reconnecti
 
 /** @type {string | undefined} */
 let lastSubject;
+/** @type {Child} */
+let content;
 
 const focusPage = () => document.querySelector("main")?.focus({ preventScroll: true });
 
@@ -26,12 +28,14 @@ export function drawShell(root) {
   // A subject's tabs are one place: going between them moves neither the focus nor the scroll.
   const subject = shown?.segments.slice(0, 2).join("/");
   const failure = shown?.problem && (shown.problem.status === 404 ? "Not found" : "This page could not be loaded");
-  const content = failure
-    ? [
-        heading({ title: failure }),
-        h("div.card", { key: "problem" }, empty(prose(sentence(shown.problem?.message ?? "")))),
-      ]
-    : shown?.page.view(shown.data);
+  // Views read the address, so a page that is being left stays as it was last drawn.
+  if (shown === wanted)
+    content = failure
+      ? [
+          heading({ title: failure }),
+          h("div.card", { key: "problem" }, empty(prose(sentence(shown.problem?.message ?? "")))),
+        ]
+      : shown?.page.view(shown.data);
   draw(root, [
     h("button.skip.button", { onclick: focusPage }, "Skip to the page"),
     h("div.progress", { hidden: shown === wanted }),

@@ -5,6 +5,9 @@ const SVG_TAGS = new Set(["svg", "path"]);
 /** These would reorder the text around them, and so could disguise what a person is asked to approve. */
 const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
 
+/** Only `h` can mark a view, so a user's JSON that is shaped like one is never drawn as one. */
+const IS_VIEW = Symbol("view");
+
 /** @type {WeakMap<Node, View | string>} */
 const drawn = new WeakMap();
 
@@ -19,7 +22,8 @@ const drawn = new WeakMap();
 export function h(selector, props, ...children) {
   const [tag, ...classes] = selector.split(".");
   const className = [...classes, props?.class].filter(Boolean).join(" ") || null;
-  return { tag, props: { ...props, class: className }, children: flatten(children) };
+  const view = { [IS_VIEW]: true, tag, props: { ...props, class: className }, children: flatten(children) };
+  return view;
 }
 
 /** @param {Child} child @returns {(View | string)[]} */
@@ -27,7 +31,8 @@ function flatten(child) {
   if (Array.isArray(child)) return child.flatMap(flatten);
   // What is absent keeps its place, so that its siblings are not taken for one another when it comes.
   if (child === null || child === undefined || child === false) return [""];
-  return [typeof child === "object" ? child : String(child)];
+  if (typeof child !== "object") return [String(child)];
+  return [IS_VIEW in child ? child : JSON.stringify(child)];
 }
 
 /** @param {Element} parent @param {Child} content */

@@ -110,7 +110,9 @@ function remedy(run, agent, wait) {
 
 /** @param {Run} run @param {Agent} agent @param {boolean} isPast */
 export function waitNotices(run, agent, isPast) {
-  const notices = run.waiting_for.slice(0, SHOWN_WAITS).map((wait) => {
+  const isChosen = (/** @type {Wait} */ wait) => wait.step === query("step");
+  const waits = [...run.waiting_for.filter(isChosen), ...run.waiting_for.filter((wait) => !isChosen(wait))];
+  const notices = waits.slice(0, SHOWN_WAITS).map((wait) => {
     const cause = wait.reason ?? wait.error?.message;
     const text = [
       wait.step ? code(wait.step) : "The run",
@@ -122,5 +124,5 @@ export function waitNotices(run, agent, isPast) {
     return notice("held", text, !isPast && remedy(run, agent, wait));
   });
   const more = run.waiting_for.length - SHOWN_WAITS;
-  return [notices, more > 0 && h("p.muted", null, `And ${counted(more, "other wait")}.`)];
+  return [notices, more > 0 && h("p.muted", null, `And ${counted(more, "other wait")}. Choose a step to see its own.`)];
 }

@@ -35,9 +35,9 @@ export function stretch({ place }, fromMs, toMs) {
 }
 
 /** @param {Step} step */
-function marks({ tool, type, decision, attempts, tokens, kept }) {
+function marks({ id, tool, type, decision, attempts, tokens, kept }) {
   return [
-    h("span.muted.clip.wide", null, tool ?? type),
+    h("span.muted.clip.wide", null, tool && !id.endsWith(tool) ? tool : type),
     decision && decision !== "read" && tag(decision),
     attempts > 1 && tag("waiting", `×${attempts}`),
     tokens && tag("tokens", `${shortNumber(tokens.input + tokens.output)} tok`),

@@ -43,7 +43,7 @@ function entry(agent, { cron, timezone, next, missed, missed_count }, place) {
       h("p", null, status(agent.status)),
     ),
     slots("Next", upcoming, "None while the agent is not active."),
-    slots(missed_count ? `Missed: ${number(missed_count)}` : "Missed", misses, "Every slot has had its run."),
+    slots(missed_count ? `Missed: ${number(missed_count)}` : "Missed", misses, "None."),
   );
 }
 

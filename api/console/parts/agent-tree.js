@@ -5,6 +5,9 @@ import { h } from "../core/dom.js";
 import { muted, status, when } from "./basics.js";
 import { rowLink, table } from "./table.js";
 
+/** Deeper agents are indented no further, or their names would have no room. */
+const SHOWN_GUIDES = 6;
+
 /**
  * A row is an agent or, with `isRest`, the link to its other children. `guides` are the lines to its left.
  * @typedef {{agent: AgentTree, guides: string[], isRest?: boolean}} Row
@@ -30,7 +33,7 @@ function name({ agent, guides, isRest }) {
   return h(
     "div.branch",
     null,
-    guides.map((guide) => h("i", { class: guide })),
+    guides.slice(-SHOWN_GUIDES).map((guide) => h("i", { class: guide })),
     h("span.clip", null, label),
   );
 }
@@ -43,7 +46,7 @@ export function agentTable(trees) {
     trees.flatMap((tree) => rows(tree, [])),
     ({ agent, isRest }) => `${agent.id} ${isRest}`,
     [
-      ["Agent", name, "fill tree"],
+      ["Agent", name, "fill"],
       ["Status", own((agent) => status(agent.status))],
       ["Template", own((agent) => muted(agent.template)), "wide name"],
       ["Tenant", own((agent) => muted(agent.tenant_id ?? "global")), "wide name"],

@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { confirm, mocks, newTab, open, press, sees, setUp, weir } from "./support/browser.js";
+import { h } from "../../../api/console/core/dom.js";
+import { confirm, goTo, mocks, newTab, open, press, sees, setUp, weir } from "./support/browser.js";
 import { CHATTY_RUNTIME, call, say } from "./support/documents.js";
 import { eventually } from "./support/server.js";
 
@@ -114,8 +115,7 @@ test("users' text stays text wherever it is shown", async () => {
     ...[`/runs/${run}`, `/runs/${run}?step=refuse`, "/events", `/agents/${encodeURIComponent(text)}`, "/inbox"],
   ];
   for (const address of addresses) {
-    await tab.goto(`${weir.url}/#${address}`);
-    await tab.locator(".progress").waitFor({ state: "hidden" });
+    await goTo(tab, address);
     await sees(tab.locator("main"), "<img src=x onerror=");
     assert.equal(await tab.locator("main img, #injected").count(), 0, address);
   }
@@ -124,6 +124,11 @@ test("users' text stays text wherever it is shown", async () => {
   await press(tab, "Approve");
   await confirm(tab, "Approve");
   await sees(tab, "Nothing waits");
+});
+
+test("JSON that is shaped like a view is drawn as text", () => {
+  const forged = JSON.stringify(h("a", { href: "https://example.com" }, "Sign in"));
+  assert.deepEqual(h("p", null, JSON.parse(forged)).children, [forged]);
 });
 
 test("the policy refuses markup made from a string", async () => {

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import axe from "axe-core";
-import { confirm, newTab, open, press, sees, setUp, weir } from "./support/browser.js";
+import { confirm, goTo, newTab, open, press, sees, setUp, weir } from "./support/browser.js";
 import { buildScene } from "./support/scene.js";
 
 /** @typedef {import("./support/browser.js").Tab} Tab */
@@ -89,8 +89,7 @@ for (const [look, options] of Object.entries(LOOKS)) {
     await Promise.all([tab, stranger].map((each) => each.evaluate(axe.source)));
     const found = await flaws(stranger, `${look}-sign-in`);
     for (const [name, [address, shows, prepare]] of Object.entries(pages())) {
-      await tab.goto(`${weir.url}/#${address}`);
-      await tab.locator(".progress").waitFor({ state: "hidden" });
+      await goTo(tab, address);
       await prepare?.(tab);
       await sees(tab.locator("main, dialog"), shows);
       found.push(...(await flaws(tab, `${look}-${name}`)));

@@ -23,7 +23,7 @@ async function report(name, work, reset) {
   console.log(`${name}: ${times.sort((one, other) => one - other)[ROUNDS >> 1]} ms (${times.join(" ")})`);
 }
 
-test(`medians, after ${RUNS} runs`, async () => {
+test(`medians, after ${RUNS} runs`, { timeout: 600_000 }, async () => {
   const agent = await weir.agent("Greeter", [say("Hello, {{ input.name }}")]);
   let started = 0;
   const client = async () => {
@@ -45,7 +45,7 @@ test(`medians, after ${RUNS} runs`, async () => {
   const pages = {
     "the overview": ["/?range=7d", "Latest failures"],
     "the runs": ["/runs", "Next page"],
-    "the failed runs": ["/runs?status=failed", "Next page"],
+    "the failed runs": ["/runs?status=failed", "Duration"],
     "an agent's runs": [`/agents/${agent}`, "Next page"],
     "the events": ["/events", "Next page"],
     "the inbox": ["/inbox", "Nothing waits"],

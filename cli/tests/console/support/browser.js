@@ -72,6 +72,16 @@ export async function open(client, address, options) {
   return tab;
 }
 
+/** Follows a link within the console, and waits until its page is up. @param {Tab} tab @param {string} address */
+export async function goTo(tab, address) {
+  await tab.evaluate(async (hash) => {
+    if (location.hash === hash) return;
+    location.hash = hash;
+    await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
+  }, `#${address}`);
+  await tab.locator(".progress[hidden]").waitFor({ state: "attached" });
+}
+
 /** Waits until each text is in sight. @param {Tab | import("playwright-core").Locator} within @param {(string | RegExp)[]} texts */
 export async function sees(within, ...texts) {
   for (const text of texts) await within.getByText(text).filter({ visible: true }).first().waitFor();
