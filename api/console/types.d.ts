@@ -103,6 +103,7 @@ interface Wait {
   kind: string;
   step: string | null;
   until?: string;
+  attempt?: number;
   approval_id?: string;
   run_id?: string;
   tool?: string | null;

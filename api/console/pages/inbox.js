@@ -37,7 +37,13 @@ function describe(item) {
     case "resolution": {
       const call = item.resolution;
       const title = [agent, " may or may not have ", call.tool ? ["called ", code(call.tool)] : "been launched"];
-      return { label: "Unknown outcome", title, call, detail: failure(call.error), buttons: resolveButton(call) };
+      return {
+        label: "Unknown outcome",
+        title,
+        call,
+        detail: failure(call.error),
+        buttons: resolveButton(call.run_id, call.step),
+      };
     }
   }
 }

@@ -104,7 +104,7 @@ function remedy(run, agent, wait) {
   if (wait.kind === "signal") return mayAct() && button("Send the signal", signal);
   if (!hasSayOver(agent)) return null;
   if (wait.approval_id) return approvalButtons(wait.approval_id);
-  if (wait.kind === "resolution") return resolveButton({ ...wait, run_id: run.id });
+  if (wait.kind === "resolution") return resolveButton(run.id, wait.step);
   return wait.kind === "consent" && h("a.button", { href: "#/inbox" }, "Open the inbox");
 }
 

@@ -97,8 +97,13 @@ export function consentButtons(consent) {
   ];
 }
 
-/** @param {{run_id: string, step: string | null, tool?: string | null, error?: Failure}} call */
-export function resolveButton({ run_id, step, tool, error }) {
+/** The answer names the attempt that was shown, so it cannot settle a later one. @param {string} run @param {string | null} step */
+async function resolve(run, step) {
+  /** @type {Timeline} */
+  const timeline = await get(path`/v1/runs/${run}/timeline`);
+  const wait = timeline.run.waiting_for.find((wait) => wait.kind === "resolution" && wait.step === step);
+  if (!wait) return toast("That has just been settled");
+  const { tool, error } = wait;
   const content = [
     error && failure(error),
     choiceField("Outcome", "outcome", [
@@ -108,13 +113,19 @@ export function resolveButton({ run_id, step, tool, error }) {
     ]),
     jsonField("Output", "output", "", "JSON for later steps to see, if it took effect."),
   ];
-  const resolve = () =>
-    ask(
-      { title: `What became of ${tool ? `the call to ${tool}` : "the launch"}?`, content, verb: "Resolve" },
-      async ({ outcome, output }) => {
-        await post(path`/v1/runs/${run_id}/resolve`, { step, outcome, output: typedJson("Output", output) });
-        toast("Resolved");
-      },
-    );
-  return button("Resolve", resolve, "primary");
+  const title = `What became of ${tool ? `the call to ${tool}` : "the launch"}?`;
+  ask({ title, content, verb: "Resolve" }, async ({ outcome, output }) => {
+    await post(path`/v1/runs/${run}/resolve`, {
+      step,
+      attempt: wait.attempt,
+      outcome,
+      output: typedJson("Output", output),
+    });
+    toast("Resolved");
+  });
+}
+
+/** @param {string} run @param {string | null} step */
+export function resolveButton(run, step) {
+  return button("Resolve", () => attempt(() => resolve(run, step)), "primary");
 }

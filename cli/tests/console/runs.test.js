@@ -133,6 +133,17 @@ test("the inbox fills as things happen, and each kind is settled there", async (
   assert.equal((await settle(planner, "Grant")).status, "completed");
 });
 
+test("an answer about one attempt does not settle the next", async () => {
+  const run = await weir.run(await weir.agent("Wirer", [call("wire")], grant("wire", "auto_act_limited")));
+  const tab = await open(weir, `/runs/${run}`);
+  await press(tab, "Resolve");
+  await sees(tab, "What became of the call to wire?");
+  await weir.post(`/v1/runs/${run}/resolve?wait=60s`, { outcome: "retry" });
+  await confirm(tab, "Resolve");
+  await sees(tab.getByRole("alert"), "attempt 2 that is in doubt");
+  assert.equal((await weir.get(`/v1/runs/${run}`)).status, "waiting");
+});
+
 test("a draft keeps every digit of a long id, on the screen and when it is sent", async () => {
   const user = await weir.user("member", "digits", "owner");
   const ir = JSON.stringify({ steps: [call("pay", { account: 0 })], ...grant("pay", "draft_only") });
