@@ -27,9 +27,6 @@ use tokio::runtime::Builder;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Room to drop the most deeply nested value that an expression can give.
-const STACK_BYTES: usize = 16 << 20;
-
 /// Runs AI agents durably on NATS JetStream
 #[derive(Parser)]
 #[command(name = "weir", version)]
@@ -75,7 +72,7 @@ fn main() -> ExitCode {
 }
 
 fn run_on(mut runtime: Builder, command: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = runtime.enable_all().thread_stack_size(STACK_BYTES).build()?;
+    let runtime = runtime.enable_all().thread_stack_size(weir_schemas::limits::STACK_BYTES).build()?;
     let outcome = runtime.block_on(command);
     // A blocking thread may be waiting for a broker that has just been stopped.
     runtime.shutdown_background();

@@ -23,6 +23,10 @@ pub const BLOCK_DEPTH: usize = 16;
 /// One string that holds Jinja.
 pub const JINJA_BYTES: usize = 64 << 10;
 pub const EXPRESSIONS_PER_STEP: usize = 1_000;
+/// Those that were given up on and still run.
+pub const RUNAWAY_EXPRESSIONS_PER_TENANT: usize = 4;
+/// Of a thread: room to drop the most deeply nested value that an expression can give.
+pub const STACK_BYTES: usize = 16 << 20;
 pub const ITEMS_PER_LOOP: u64 = 100_000;
 pub const LOOP_CONCURRENCY: u64 = 1_000;
 pub const OPEN_STEPS_PER_RUN: usize = 10_000;

@@ -33,6 +33,7 @@ pub async fn measure(Setup { binary, size: times, scale }: Setup<'_>) -> Result<
     let waiting = quick.weir.run_request(&quick.weir.create_agent(&tool_steps(3)).await?, &json!({}));
     let usual =
         load::drive(&quick.weir.api, CROWD, Until::Elapsed(MEASURED_FOR), |_| waiting.clone(), |_| Ok(())).await?;
+    let length = 2 * MEASURED_FOR;
     let offer =
         Offer { clients: CROWD * times as usize, per_second: times * usual.per_second(), length, backs_off: true };
     figures.extend(offer.make("quick tool", &quick.weir, 3, usual.per_second()).await?);

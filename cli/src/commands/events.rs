@@ -74,6 +74,7 @@ async fn list(options: Options) -> Result<()> {
 
 async fn follow(mut options: Options) -> Result<()> {
     let (client, mut stream) = open(&options).await?;
+    options.after = stream.after.take().or(options.after);
     loop {
         while let Some(event) = stream.next().await? {
             match options.common.json {

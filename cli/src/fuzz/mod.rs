@@ -41,7 +41,11 @@ fn fuzz(name: &str, make: impl Fn(&mut Mutator) -> Vec<u8>, read: impl Fn(&[u8])
     let (cases, seed) = (setting("WEIR_FUZZ_CASES").unwrap_or(CASES), setting("WEIR_FUZZ_SEED").unwrap_or(0));
     let ((to_read, inputs), (answer, answers)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
     let reading = move || inputs.iter().try_for_each(|input| answer.send(memory::peak_of(|| read(&input))));
-    std::thread::Builder::new().name(name.to_owned()).stack_size(crate::STACK_BYTES).spawn(reading).unwrap();
+    std::thread::Builder::new()
+        .name(name.to_owned())
+        .stack_size(weir_schemas::limits::STACK_BYTES)
+        .spawn(reading)
+        .unwrap();
     // Written before each case, since a stack overflow or the cap on memory ends the whole process.
     let kept = kept_case(name);
     let (mut mutator, mut taken, mut most_bytes) = (Mutator::new(seed), 0, 0);

@@ -58,6 +58,19 @@ fn a_signature_is_checked_over_the_exact_bytes() {
 }
 
 #[test]
+fn a_member_cannot_try_guesses_against_a_variable_that_is_not_for_webhooks() {
+    let weir = Weir::start();
+    let member = weir.user("member", "acme", "u");
+    let signed_with = |secret| {
+        ir(json!([say("hi")])).with(json!({"triggers": [{"kind": "inbound_webhook", "verify": {"secret": secret}}]}))
+    };
+    member.post("/v1/agents", signed_with("${WEIR_ADMIN_KEY}")).refused(403, "forbidden");
+    member.put("/v1/agents/mine", signed_with("${DATABASE_PASSWORD}")).refused(403, "forbidden");
+    member.post("/v1/agents", signed_with("${GITHUB_WEBHOOK_SECRET}")).is(201);
+    weir.post("/v1/agents", signed_with("${SHARED_WITH_THE_BANK}")).is(201);
+}
+
+#[test]
 fn when_and_dedupe_drop_deliveries() {
     let weir = Weir::start();
     let (agent, url) =

@@ -113,7 +113,6 @@ impl Leader {
         }
         for member in self.subtree(&id, |agent| agent.paused_by.as_ref() != Some(&agent.id)) {
             if self.status(&member) == Some(AgentStatus::Paused) {
-                self.pass_over_slots(&member);
                 self.emit_rearming(&member, Event::AgentResumed);
                 self.set_runs_paused(&member, false);
             }

@@ -62,6 +62,7 @@ impl Leader {
                     (Member::Tool { home: tool.home.clone(), name: tool.name.clone() }, self.tool_change(tool))
                 }
                 Document::Agent { key, source } => {
+                    self.check_secrets(caller, source)?;
                     let action = match (self.prepare(source, &pending), self.editable(caller, key)?) {
                         (Ok(_), None) => ChangeAction::Create,
                         (Ok(prepared), Some(current)) if prepared.matches(&current.setup) => ChangeAction::Unchanged,

@@ -101,7 +101,6 @@ impl Leader {
             return;
         }
         let holder = self.state.live.lineage(id).find_map(|agent| agent.paused_by.clone());
-        self.pass_over_slots(id);
         self.emit_rearming(id, Event::AgentConsented);
         if let Some(by) = holder.clone() {
             self.emit_rearming(id, Event::AgentPaused { by });

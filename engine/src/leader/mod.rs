@@ -230,6 +230,10 @@ impl Leader {
         self.tool_queues.values().map(ToolQueue::in_flight).sum()
     }
 
+    pub fn calls_waiting(&self) -> usize {
+        self.tool_queues.values().map(|queue| queue.waiting.len()).sum()
+    }
+
     /// `finishing_ms` is how long it will go on with its calls in flight. Its successor waits for their outcomes.
     pub fn resign(&mut self, finishing_ms: Option<u64>) {
         let finishing_ms = finishing_ms.filter(|_| self.calls_in_flight() > 0);

@@ -57,29 +57,16 @@ impl Leader {
             CatchUp::None => slot < overdue_before,
         };
         let reason = || Failure::new("catch_up", "they came due while no worker was running");
-        if !self.count_missed(agent, &rule, slot, is_missed, reason) {
+        let resumed_at = self.agent(agent).map(|agent| agent.resumed_at).unwrap_or_default();
+        let paused = || Failure::new("paused", "the agent was paused");
+        let is_counted = match slot <= resumed_at {
+            true => self.count_missed(agent, &rule, slot, |slot, _| slot <= resumed_at, paused),
+            false => self.count_missed(agent, &rule, slot, is_missed, reason),
+        };
+        if !is_counted {
             self.fire_slot(agent, definition, &rule, slot);
         }
         self.timers.extend(self.state.live.lineage(agent).take(1).flat_map(timers));
-    }
-
-    /// Counts the slots that went by while the agent was paused. Resuming does not run them.
-    pub(super) fn pass_over_slots(&mut self, agent: &Name) {
-        let now = self.now;
-        let schedules = self.state.live.lineage(agent).next().map(|agent| agent.setup.schedules.clone());
-        for schedule in schedules.into_iter().flatten() {
-            while let Some((definition, slot)) = self.due_slot(agent, schedule.id) {
-                let Ok(program) = self.program(definition) else { break };
-                let Some(rule) = rule(&program, schedule.id) else { break };
-                self.count_missed(
-                    agent,
-                    &rule,
-                    slot,
-                    |slot, _| slot <= now,
-                    || Failure::new("paused", "the agent was paused"),
-                );
-            }
-        }
     }
 
     /// Records slots as missed, from `first` for as long as `is_missed(slot, the next)`. Says whether there were any.

@@ -12,7 +12,7 @@ use weir_schemas::registry::Template;
 use weir_schemas::requests::Spawn;
 use weir_schemas::runtime::LAUNCH_STEP;
 use weir_schemas::workstation::Workstation;
-use weir_schemas::{Digest, Id, Json, Name, Raw, Refusal};
+use weir_schemas::{Digest, Id, Json, Name, Raw, Refusal, Time};
 
 use super::Leader;
 use super::admission::plain_trigger;
@@ -180,6 +180,7 @@ impl Leader {
 
     pub(super) fn put_agent(&mut self, caller: &Caller, key: Option<Name>, source: &AgentSource) -> Answer {
         let prepared = self.prepare(source, &[])?;
+        self.check_secrets(caller, source)?;
         let Some(current) = key.as_ref().map(|key| self.editable(caller, key)).transpose()?.flatten() else {
             let prefix = slug(key.as_ref().unwrap_or(&prepared.setup.name));
             let (tenant, user, scopes) =
@@ -215,6 +216,22 @@ impl Leader {
             self.wake_all_queued(&id);
         }
         Ok(Resource::Agent { id, created: false })
+    }
+
+    /// Whoever has a webhook's address can try guesses against its secret, so a member cannot choose just any variable.
+    pub(super) fn check_secrets(&self, caller: &Caller, source: &AgentSource) -> Result<(), Refusal> {
+        let (AgentSource::Ir(definition), false) = (source, caller.is_admin()) else { return Ok(()) };
+        for trigger in &self.compile(definition)?.triggers {
+            if let TriggerKind::Webhook { verify: Some(signature) } = &trigger.kind
+                && !signature.variable.to_ascii_uppercase().contains("HOOK")
+            {
+                let variable = &signature.variable;
+                let detail =
+                    format!("only an admin may make {variable} a webhook's secret; name a variable with HOOK in it");
+                return Err(Refusal::forbidden(detail));
+            }
+        }
+        Ok(())
     }
 
     /// The live agent that a PUT to `key` would change.
@@ -360,6 +377,7 @@ impl Leader {
                 (false, None) => AgentStatus::Active,
             },
             paused_by: None,
+            resumed_at: Time::default(),
             short_lived,
             scopes,
             setup: prepared.setup,

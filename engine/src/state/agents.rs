@@ -74,7 +74,13 @@ impl State {
                 self.restate(id, |agent| (agent.status, agent.short_lived) = (AgentStatus::Active, true));
             }
             Event::AgentPaused { by } => self.set_status(id, AgentStatus::Paused, Some(by.clone())),
-            Event::AgentResumed | Event::AgentActivated | Event::AgentConsented => {
+            Event::AgentResumed | Event::AgentConsented => {
+                let now = self.live.clock.time;
+                self.restate(id, |agent| {
+                    (agent.status, agent.paused_by, agent.resumed_at) = (agent.running_status(), None, now)
+                })
+            }
+            Event::AgentActivated => {
                 self.restate(id, |agent| (agent.status, agent.paused_by) = (agent.running_status(), None))
             }
             Event::AgentRegistered => self.change_placement(id, |launch| launch.has_registered = true),

@@ -108,6 +108,17 @@ fn an_edit_keeps_the_schedules_place_and_a_pause_counts_its_slots() {
 }
 
 #[test]
+fn the_slots_of_a_long_pause_are_counted_a_part_at_a_time() {
+    let mut world = World::new();
+    let agent = world.agent(scheduled(json!({"cron": "* * * * * *", "catch_up": "all"}), instant()));
+    world.send(Command::Pause { agent: agent.clone() }).unwrap();
+    world.pass("25000s");
+    let commits = world.log.len();
+    world.send(Command::Resume { agent }).unwrap();
+    assert_eq!((world.log.len() - commits, missed(&world), world.runs().len()), (4, 25_000, 0));
+}
+
+#[test]
 fn slots_beyond_a_full_queue_are_counted_as_missed() {
     let mut world = World::new();
     world.agent(scheduled(

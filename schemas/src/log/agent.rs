@@ -20,6 +20,8 @@ pub struct Agent {
     pub status: AgentStatus,
     /// The agent, itself or an ancestor, whose resume lets it go on.
     pub paused_by: Option<Name>,
+    /// Slots up to then that have not fired went by while it was paused, or waited for consent.
+    pub resumed_at: Time,
     /// Whether it ends when it has no run left.
     pub short_lived: bool,
     pub scopes: Vec<Name>,

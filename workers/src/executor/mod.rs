@@ -7,12 +7,13 @@ mod mail;
 mod mcp;
 pub mod model;
 mod nats;
+mod runaways;
 mod search;
 pub(crate) mod secrets;
 mod services;
 mod watch;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use tokio::sync::Semaphore;
 use tokio::task::AbortHandle;
@@ -34,6 +35,9 @@ use crate::{HashMap, Worker};
 const EVALUATIONS_AT_ONCE: usize = 2;
 
 const EVALUATION_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+
+/// They outlive the term that began them.
+static RUNAWAYS: LazyLock<runaways::Runaways> = LazyLock::new(Default::default);
 
 pub struct Executor {
     shared: Arc<Shared>,
@@ -93,18 +97,16 @@ impl Shared {
     async fn evaluate(&self, job: Job) -> Result<Evaluated, Failure> {
         let loader = self.worker.loader();
         let _turn = self.evaluations.acquire().await;
-        let mut work = tokio::task::spawn_blocking(move || {
-            let mut objects = Vec::new();
-            (job.run(Some(loader), &mut objects), objects)
-        });
-        // Jinja does not meter comparisons. A thread cannot be stopped, but it need not keep its turn.
-        let (result, objects) = loop {
-            match tokio::time::timeout(EVALUATION_PATIENCE, &mut work).await {
-                Ok(Ok(done)) => break done,
-                Err(_) if !self.worker.private.is_connected() => {}
-                _ => return Err(Failure::new("expression_error", "the expression takes too long")),
+        let give_up = async {
+            // One that waits for the object store is not at fault.
+            tokio::time::sleep(EVALUATION_PATIENCE).await;
+            while !self.worker.private.is_connected() {
+                tokio::time::sleep(EVALUATION_PATIENCE).await;
             }
         };
+        let (tenant, mut objects) = (job.variables.tenant.clone(), Vec::new());
+        let work = move || (job.run(Some(loader), &mut objects), objects);
+        let (result, objects) = RUNAWAYS.run(tenant, give_up, work).await?;
         self.worker.objects.write(&objects).await;
         result.map_err(|halt| halt.into_failure())
     }

@@ -23,6 +23,10 @@ use crate::Logged;
 
 /// Deciding stops here until the commit in flight lands. It leaves room for the last decision to fit in one frame.
 const FULL_BYTES: usize = FRAME_BODY_BYTES / 2;
+/// While this many calls wait for their turn, a commit takes only so many requests. Starting a run is quicker than
+/// finishing one, so under overload the starts would take the time that the backlog needs.
+const BACKLOG_CALLS: usize = 4_096;
+const RATION_REQUESTS: usize = 64;
 /// How long deciding goes on before other tasks get a turn.
 const SLICE: Duration = Duration::from_micros(500);
 /// Timers are in wall-clock time, which can jump while this sleeps.
@@ -38,6 +42,8 @@ struct Batch {
     records: Vec<Arc<Logged>>,
     effects: Vec<Effect>,
     replies: Vec<(oneshot::Sender<Reply>, Answer)>,
+    requests: usize,
+    has_its_ration: bool,
 }
 
 struct InFlight {
@@ -118,7 +124,10 @@ impl<N: Node, E: FnMut(Effect)> Sequencer<N, E> {
                 () = &mut relieved, if self.may_call.is_none() => break,
                 () = tokio::task::yield_now(), if is_busy && self.filling.body.len() < FULL_BYTES => {}
                 Some(submission) = self.queues.internal.recv(), if is_idle => arrived.push(submission),
-                Some(submission) = self.queues.requests.recv(), if is_idle => arrived.push(submission),
+                Some(submission) = self.queues.requests.recv(), if is_idle && !self.filling.has_its_ration => {
+                    self.count_request();
+                    arrived.push(submission);
+                }
                 () = &mut alarm, if is_idle && alarm_at.is_some() => alarm_at = None,
                 _ = projected.changed(), if is_behind || self.leader.state.rows.is_waiting() => {
                     self.leader.state.rows.forget_through(*projected.borrow());
@@ -147,7 +156,9 @@ impl<N: Node, E: FnMut(Effect)> Sequencer<N, E> {
         let (began, now) = (self.node.instant(), self.node.now());
         loop {
             arrived.extend(self.queues.internal.try_recv());
-            arrived.extend(self.queues.requests.try_recv());
+            if !self.filling.has_its_ration {
+                arrived.extend(self.queues.requests.try_recv().inspect(|_| self.count_request()));
+            }
             let was_asked = !arrived.is_empty();
             arrived.drain(..).for_each(|submission| self.decide(submission, now));
             let has_worked = self.leader.work(now);
@@ -158,6 +169,12 @@ impl<N: Node, E: FnMut(Effect)> Sequencer<N, E> {
                 return true;
             }
         }
+    }
+
+    fn count_request(&mut self) {
+        self.filling.requests += 1;
+        self.filling.has_its_ration =
+            self.filling.requests.is_multiple_of(RATION_REQUESTS) && self.leader.calls_waiting() >= BACKLOG_CALLS;
     }
 
     fn decide(&mut self, Submission { input, reply }: Submission, now: weir_schemas::Time) {

@@ -17,8 +17,10 @@ mod tallies;
 mod workspace;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use fjall::compaction::Leveled;
 use fjall::config::{PartitioningPolicy, PinningPolicy};
 use fjall::{Database, Keyspace, KeyspaceCreateOptions};
 use parking_lot::RwLock;
@@ -42,6 +44,10 @@ const VIEW_VERSION: u32 = 4;
 const MARK_KEY: &[u8] = b"\xffmark";
 const CACHE_BYTES: u64 = 16 << 20;
 const MEMTABLE_BYTES: u64 = 4 << 20;
+/// The fsync of a larger file keeps the broker's, on the same disk, waiting for a tenth of a second.
+const TABLE_BYTES: u64 = 4 << 20;
+/// With two, fjall's first thread spins for as long as the other compacts.
+const THREADS: usize = 3;
 /// The least that fjall allows. It bounds what opening has to read.
 const JOURNAL_BYTES: u64 = 64 << 20;
 
@@ -79,11 +85,13 @@ impl Views {
     }
 
     fn try_open(path: &Path) -> Result<(Views, Head)> {
-        let database = Database::builder(path).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES).open()?;
+        let database = Database::builder(path).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
+        let database = database.worker_threads(THREADS).open()?;
         // Indexes and filters go through the cache, so memory does not grow with the log.
         let options = || {
             KeyspaceCreateOptions::default()
                 .max_memtable_size(MEMTABLE_BYTES)
+                .compaction_strategy(Arc::new(Leveled::default().with_table_target_size(TABLE_BYTES)))
                 .index_block_pinning_policy(PinningPolicy::new([true, false]))
                 .index_block_partitioning_policy(PartitioningPolicy::new([false, true]))
                 .filter_block_partitioning_policy(PartitioningPolicy::new([false, true]))

@@ -16,7 +16,7 @@ use crate::{HashMap, Logged};
 
 const LINGER: Duration = Duration::from_millis(100);
 /// A reader waits for up to two batches, so they are kept short.
-const BATCH_BYTES: usize = 1 << 20;
+const BATCH_BYTES: usize = 768 << 10;
 /// Past this much unwritten, those who commit must wait.
 const BACKLOG_BYTES: usize = 3 * BATCH_BYTES / 2;
 const SHARED_RECORD_BYTES: usize = 16 << 10;
