@@ -9,7 +9,8 @@ use async_nats::{Client, Message, Subscriber};
 use futures_util::StreamExt;
 use serde::Deserialize;
 
-use crate::process::PATIENCE;
+use crate::http::Endpoint;
+use crate::process::{PATIENCE, eventually};
 
 pub struct Feed {
     pub client: Client,
@@ -49,6 +50,15 @@ impl Feed {
             return Ok("0".into());
         }
         Ok(serde_json::from_slice::<Event>(&self.stream.get_raw_message(last).await?.payload)?.id)
+    }
+
+    /// Waits until the API lists no event after the feed's last, so both the feed and the views are up to date.
+    pub async fn catch_up_with(&self, api: &Endpoint) -> Result<()> {
+        eventually("the feed to catch up", async || {
+            let later = api.call(&api.get(&format!("/v1/events?limit=1&after={}", self.last_id().await?))).await?;
+            Ok((later.json()? == serde_json::json!([])).then_some(()))
+        })
+        .await
     }
 
     /// Has the broker count the stored events of a type, as a new consumer's backlog.

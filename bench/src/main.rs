@@ -1,8 +1,10 @@
 //! Measures the `weir` binary from outside, on loopback servers that it starts itself.
 
 mod chart;
+mod cluster;
 mod compare;
 mod corners;
+mod faults;
 mod feed;
 mod figures;
 mod http;
@@ -21,6 +23,8 @@ use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::cluster::network::isolated;
 
 /// Measures weir from outside. Linux only: memory and CPU time come from /proc.
 #[derive(Parser)]
@@ -42,6 +46,10 @@ enum Command {
     Compare(compare::Options),
     /// Time everything else, each at two sizes
     Corners(corners::Options),
+    /// Time weir on three brokers, and its failovers
+    Cluster(cluster::measure::Options),
+    /// Break brokers and workers under load, and check that nothing is lost or repeated
+    Faults(faults::Options),
 }
 
 // One thread, because the load generator shares its cores with what it measures.
@@ -58,6 +66,10 @@ async fn main() -> Result<()> {
         Command::Runs(options) => until_interrupted(runs::run(&binary()?, options)).await,
         Command::Compare(options) => until_interrupted(compare::run(&binary()?, options)).await,
         Command::Corners(options) => until_interrupted(corners::run(&binary()?, options)).await,
+        Command::Cluster(options) => {
+            until_interrupted(isolated(binary, |folder| cluster::measure::run(folder, options))).await
+        }
+        Command::Faults(options) => until_interrupted(isolated(binary, |folder| faults::run(folder, options))).await,
     }
 }
 

@@ -38,12 +38,18 @@ impl Process {
         self.0.id()
     }
 
-    /// Sends a signal and waits for the end; a child that takes over a minute is killed.
-    pub fn stop(&mut self, signal: Signal) -> Result<()> {
-        let began = Instant::now();
+    /// One that has ended gets none.
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
         if self.0.try_wait()?.is_none() {
             kill_process(Pid::from_child(&self.0), signal)?;
         }
+        Ok(())
+    }
+
+    /// Sends a signal and waits for the end; a child that takes over a minute is killed.
+    pub fn stop(&mut self, signal: Signal) -> Result<()> {
+        let began = Instant::now();
+        self.signal(signal)?;
         while self.0.try_wait()?.is_none() {
             if began.elapsed() > Duration::from_secs(60) {
                 self.0.kill()?;
@@ -74,6 +80,12 @@ impl Server {
         let log = crate::workspace::directory("logs")?.join(name).with_extension("log");
         let file = File::create(&log)?;
         Ok(Self { process: Process::spawn(command.stdout(file.try_clone()?).stderr(file))?, log })
+    }
+
+    /// Once it has ended, how, and the last line that it printed.
+    pub fn last_words(&mut self) -> Result<Option<String>> {
+        let Some(status) = self.process.0.try_wait()? else { return Ok(None) };
+        Ok(Some(format!("{} ({status})", fs::read_to_string(&self.log)?.lines().last().unwrap_or_default())))
     }
 
     /// As `eventually`, but fails at once if the server ends. The probe's errors count as "not yet".

@@ -17,7 +17,7 @@ pub use with_tool::{WeirWithTool, tool_step, tool_steps};
 use crate::feed::Feed;
 use crate::http::{Endpoint, Response};
 use crate::load::{self, CROWD, Load, Until};
-use crate::process::{Server, Usage, eventually};
+use crate::process::{Server, Usage};
 use crate::workspace;
 
 pub struct Weir {
@@ -105,6 +105,11 @@ impl Weir {
         Usage::of(self.broker_pid)
     }
 
+    /// The nats-server that it found or fetched.
+    pub fn broker_binary(&self) -> PathBuf {
+        format!("/proc/{}/exe", self.broker_pid).into()
+    }
+
     /// The command line, aimed at this server.
     pub fn cli(&self) -> Command {
         let mut command = command(&self.binary);
@@ -146,13 +151,8 @@ impl Weir {
         self.post("/v1/tools", &json!({"name": name, "effect": "read", "transport": {"kind": "nats"}})).await.map(drop)
     }
 
-    /// Waits until the API lists no event after the feed's last, so both the feed and the views are up to date.
     pub async fn catch_up(&self) -> Result<()> {
-        eventually("the feed to catch up", async || {
-            let later = self.get(&format!("/v1/events?limit=1&after={}", self.feed.last_id().await?)).await?;
-            Ok((later.json()? == json!([])).then_some(()))
-        })
-        .await
+        self.feed.catch_up_with(&self.api).await
     }
 
     /// Checks that, once weir has come to rest, the feed holds just this many events of a type.
