@@ -25,6 +25,7 @@ mod curated_wording;
 mod curated_work;
 mod delegation;
 mod demo;
+mod deploy;
 mod events;
 mod examples;
 mod expressions;

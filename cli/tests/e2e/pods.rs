@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::launches::serve_chat;
 use crate::support::*;
 
-const SERVER: &str = "https://127.0.0.1:16443";
+pub const SERVER: &str = "https://127.0.0.1:16443";
 
 /// From the folder `WEIR_TEST_KUBERNETES_BIN` if that has it, else from PATH.
 fn program(name: &str) -> Command {
@@ -14,14 +14,14 @@ fn program(name: &str) -> Command {
     Command::new(chosen.filter(|path| path.exists()).unwrap_or(name.into()))
 }
 
-struct Cluster {
+pub struct Cluster {
     _servers: [Process; 2],
-    scratch: Scratch,
+    pub scratch: Scratch,
 }
 
 impl Cluster {
     /// weir's user may do only what the manual lists.
-    fn start() -> Cluster {
+    pub fn start() -> Cluster {
         let scratch = Scratch::new();
         fs::write(scratch.path("users.csv"), "admin-token,admin,1,system:masters\nweir-token,weir,2\n").unwrap();
         fs::write(scratch.path("token"), "weir-token\n").unwrap();
@@ -57,7 +57,7 @@ impl Cluster {
         cluster
     }
 
-    fn kubectl(&self, line: &str) -> Finished {
+    pub fn kubectl(&self, line: &str) -> Finished {
         let own = "--cache-dir cache --certificate-authority certs/apiserver.crt --token admin-token -n agents";
         let mut kubectl = program("kubectl");
         kubectl.env("KUBECONFIG", self.scratch.path("no-kubeconfig")).current_dir(self.scratch.path(""));
