@@ -14,8 +14,6 @@ use crate::cluster::{Cluster, FEED, LOG};
 use crate::process::eventually;
 
 const WATCH_PAUSE: Duration = Duration::from_millis(200);
-/// Why a worker may end by itself: it was started while no broker was up, or its disk has been full.
-const EXCUSES: [&str; 3] = ["cannot connect to NATS", "the views cannot be written", "No space left on device"];
 
 pub struct Nemesis<'a> {
     /// Servers that ended with no excuse.
@@ -24,6 +22,8 @@ pub struct Nemesis<'a> {
     disks: HashMap<Machine, Disk>,
     /// Machines with a fault under way, which are not restarted.
     held: RefCell<HashSet<Machine>>,
+    /// Machines whose disk has been full since they were started. A worker may find that out later, and end.
+    filled: RefCell<HashSet<Machine>>,
     began: Instant,
 }
 
@@ -32,7 +32,13 @@ impl<'a> Nemesis<'a> {
     pub fn new(cluster: &'a Cluster) -> Result<Nemesis<'a>> {
         let disks = cluster.machines().map(|machine| Ok((machine, Disk::mount(&cluster.disk(machine))?)));
         let disks = disks.collect::<Result<_>>()?;
-        Ok(Nemesis { crashes: RefCell::default(), cluster, disks, held: RefCell::default(), began: Instant::now() })
+        let (crashes, held, filled) = Default::default();
+        Ok(Nemesis { crashes, cluster, disks, held, filled, began: Instant::now() })
+    }
+
+    fn restart(&self, machine: Machine) -> Result<()> {
+        self.filled.borrow_mut().remove(&machine);
+        self.cluster.start(machine)
     }
 
     /// Restarts whatever ends by itself. It returns only with an error.
@@ -42,10 +48,11 @@ impl<'a> Nemesis<'a> {
             for machine in self.cluster.machines().filter(|machine| !self.held.borrow().contains(machine)) {
                 let Some(words) = self.cluster.last_words(machine)? else { continue };
                 self.say(format!("{machine} ended: {words}"));
-                if !EXCUSES.iter().any(|excuse| words.contains(excuse)) {
+                // A worker that is started while it can reach no broker does not wait for one.
+                if !self.filled.borrow().contains(&machine) && !words.contains("cannot connect to NATS") {
                     self.crashes.borrow_mut().push(format!("{machine}: {words}"));
                 }
-                self.cluster.start(machine)?;
+                self.restart(machine)?;
             }
         }
     }
@@ -92,10 +99,10 @@ impl<'a> Nemesis<'a> {
                 sleep(lasts).await;
                 for victim in victims {
                     cluster.end(*victim, signal).await?;
-                    if harm == Harm::Wipe {
+                    if harm == Harm::Wipe && cluster.data(*victim).exists() {
                         std::fs::remove_dir_all(cluster.data(*victim))?;
                     }
-                    cluster.start(*victim)?;
+                    self.restart(*victim)?;
                 }
             }
             Harm::Freeze => {
@@ -115,13 +122,14 @@ impl<'a> Nemesis<'a> {
                 others.iter().try_for_each(|other| set_cut(victim, *other, false))?;
             }
             Harm::FullDisk => {
+                self.filled.borrow_mut().insert(victim);
                 self.disks[&victim].set_full(true)?;
                 sleep(lasts).await;
                 self.disks[&victim].set_full(false)?;
                 // A broker turns JetStream off when a write fails, and only a restart turns it on again.
                 if BROKERS.contains(&victim) || cluster.last_words(victim)?.is_some() {
                     cluster.end(victim, Signal::KILL).await?;
-                    cluster.start(victim)?;
+                    self.restart(victim)?;
                 }
             }
         }
