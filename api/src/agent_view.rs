@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
-use weir_schemas::ir::{Level, Program, TriggerKind};
+use weir_schemas::ir::{Grant, Level, Program, TriggerKind};
 use weir_schemas::log::{Agent, AgentStatus, Consent, Role};
 use weir_schemas::registry::Relation;
 use weir_schemas::workstation::Workstation;
@@ -16,7 +17,8 @@ use weir_workers::views::Views;
 use crate::call::Call;
 use crate::tokens::spiffe;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Agent")]
 pub struct AgentView {
     id: Name,
     key: Option<Name>,
@@ -31,9 +33,10 @@ pub struct AgentView {
     persona: Option<String>,
     ir: Option<Raw>,
     params: Option<Raw>,
+    /// As the IR has them, each with `enabled`, a schedule with `next`, and a webhook with `url`.
     triggers: Vec<Value>,
     /// Each capability's level, after its ancestors have narrowed it.
-    permissions: BTreeMap<Name, Value>,
+    permissions: BTreeMap<Name, Permission>,
     scopes: Vec<Name>,
     consent: Option<Consent>,
     spiffe_id: String,
@@ -46,6 +49,20 @@ pub struct AgentView {
     workstation: Option<Value>,
     supports_chat: bool,
     created_at: Time,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Permission {
+    level: Option<Level>,
+    limits: Limits,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Limits {
+    max_per_run: u64,
+    max_per_day: Option<u64>,
+    max_duration_min: Option<u64>,
+    approved_domains: Option<Vec<Name>>,
 }
 
 pub fn webhook_token(worker: &Worker, agent: &str, ordinal: usize) -> String {
@@ -125,17 +142,14 @@ fn triggers(call: &Call, agent: &Agent, program: &Program, ir: &Raw) -> Vec<Valu
     shown
 }
 
-fn permissions(lineage: &[(Agent, Arc<Program>)]) -> BTreeMap<Name, Value> {
+fn permissions(lineage: &[(Agent, Arc<Program>)]) -> BTreeMap<Name, Permission> {
     let own = lineage[0].1.guards.capabilities.iter();
     own.map(|(capability, grant)| {
         let level: Option<Level> = lineage.iter().map(|(_, program)| program.guards.level(capability)).min();
-        let limits = json!({
-            "max_per_run": grant.max_per_run,
-            "max_per_day": grant.max_per_day,
-            "max_duration_min": grant.max_duration_min,
-            "approved_domains": grant.approved_domains,
-        });
-        (capability.clone(), json!({"level": level, "limits": limits}))
+        let Grant { max_per_run, max_per_day, max_duration_min, .. } = *grant;
+        let limits =
+            Limits { max_per_run, max_per_day, max_duration_min, approved_domains: grant.approved_domains.clone() };
+        (capability.clone(), Permission { level, limits })
     })
     .collect()
 }

@@ -20,6 +20,8 @@ use weir_workers::views::{Owner, Views};
 use crate::reply::Problem;
 use crate::{Api, auth};
 
+/// The choices of a parameter that is on or off.
+pub const FLAG: &[(&str, bool)] = &[("true", true), ("false", false)];
 const BODY_PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Call {

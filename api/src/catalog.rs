@@ -6,13 +6,30 @@ use std::sync::Arc;
 
 use weir_engine::command::AgentSource;
 use weir_schemas::curated::Curated;
-use weir_schemas::ir::{Catalog, Program};
+use weir_schemas::ir::{Catalog, Definition, Program};
 use weir_schemas::names::check_type_name;
 use weir_schemas::reader::Node;
 use weir_schemas::tool::Tool;
 use weir_schemas::{Fault, Name, Raw};
 use weir_workers::Worker;
 use weir_workers::views::Views;
+
+/// An agent as users write one.
+pub enum Written {
+    Ir(Definition, Box<Program>),
+    Template { agent_type: Name, params: Option<Raw> },
+}
+
+impl Written {
+    pub fn read(mut node: Node, catalog: &dyn Catalog) -> Option<Written> {
+        if node.has_form(|node| !node.has("template") || node.has("steps")) {
+            return Program::read(&node, catalog).map(|(definition, program)| Written::Ir(definition, program.into()));
+        }
+        let mut fields = node.fields()?;
+        let params = fields.optional("params").and_then(|params| params.document());
+        Some(Written::Template { agent_type: fields.required("template")?.checked(check_type_name)?, params })
+    }
+}
 
 pub struct Tools<'a> {
     views: &'a Views,
@@ -42,25 +59,22 @@ impl<'a> Tools<'a> {
         Ok(AgentSource::Curated { id: curated.id.into(), definition })
     }
 
-    /// An IR, or `{template, params}`. A registered type, or one of `pending_types`, comes before a curated agent.
+    /// A registered type, or one of `pending_types`, comes before a curated agent.
     pub fn read_agent(&self, node: &Node, worker: &Worker, pending_types: &[Name]) -> Option<AgentSource> {
-        let entries = node.entries()?;
-        let has = |wanted: &str| entries.iter().any(|(key, _)| key == wanted);
-        if has("template") && !has("steps") {
-            let mut fields = node.fields()?;
-            let params = fields.optional("params").and_then(|params| params.document());
-            let agent_type = fields.required("template")?.checked(check_type_name)?;
-            let is_registered = pending_types.contains(&agent_type) || self.views.template(&agent_type).is_some();
-            let Some(curated) = Curated::find(&agent_type).ok().filter(|_| !is_registered) else {
-                return Some(AgentSource::Template { agent_type, params });
-            };
-            let report = |fault: Fault| node.report(format!("{}{}", node.path, fault.path), fault.message);
-            return self
-                .install(curated, params.as_ref(), worker)
-                .map_err(|faults| faults.into_iter().for_each(report))
-                .ok();
-        }
-        let (definition, program) = Program::read(node, self)?;
+        let (definition, program) = match Written::read(node.clone(), self)? {
+            Written::Ir(definition, program) => (definition, *program),
+            Written::Template { agent_type, params } => {
+                let is_registered = pending_types.contains(&agent_type) || self.views.template(&agent_type).is_some();
+                let Some(curated) = Curated::find(&agent_type).ok().filter(|_| !is_registered) else {
+                    return Some(AgentSource::Template { agent_type, params });
+                };
+                let report = |fault: Fault| node.report(format!("{}{}", node.path, fault.path), fault.message);
+                return self
+                    .install(curated, params.as_ref(), worker)
+                    .map_err(|faults| faults.into_iter().for_each(report))
+                    .ok();
+            }
+        };
         // A faulty document compiles to less than it says, and must not be remembered.
         if node.is_faultless() {
             worker.programs.remember(definition.digest, &definition.source, program);

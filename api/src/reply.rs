@@ -4,9 +4,11 @@ use axum::body::Body;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::json;
-use weir_schemas::Refusal;
+use weir_schemas::{Fault, Name, Refusal};
+
+pub const PROBLEM_JSON: &str = "application/problem+json";
 
 pub type Reply = Result<Response, Problem>;
 
@@ -33,6 +35,24 @@ pub struct Problem {
     pub retry_after_seconds: u64,
 }
 
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Problem")]
+pub struct ProblemBody {
+    r#type: &'static str,
+    title: Option<&'static str>,
+    status: u16,
+    /// Stable, for programs.
+    code: Name,
+    /// What to do, for people.
+    detail: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<Fault>,
+}
+
+pub fn title(status: u16) -> Option<&'static str> {
+    StatusCode::from_u16(status).ok()?.canonical_reason()
+}
+
 impl<T: Into<Refusal>> From<T> for Problem {
     fn from(refusal: T) -> Problem {
         Problem { refusal: refusal.into(), retry_after_seconds: 1 }
@@ -43,12 +63,8 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let Refusal { status, code, detail, errors } = self.refusal;
         weir_workers::count_refusal(status);
-        let title = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
-        let mut body = json!({"type": "about:blank", "title": title, "status": status, "code": code, "detail": detail});
-        if !errors.is_empty() {
-            body["errors"] = json!(errors);
-        }
-        let mut response = typed(status, "application/problem+json", body.to_string());
+        let body = ProblemBody { r#type: "about:blank", title: title(status), status, code, detail, errors };
+        let mut response = typed(status, PROBLEM_JSON, serde_json::to_vec(&body).expect("weir's types serialize"));
         advise(&mut response, self.retry_after_seconds);
         response
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use weir_schemas::expression::{Template, plain_text};
 use weir_schemas::ir::{Block, Guards, Model, Program, Step, StepKind, TriggerKind};
@@ -13,14 +14,14 @@ use weir_schemas::{Failure, Json, Name, Refusal, Time};
 use crate::authority::{self, Consent, Leash, Question, Verdict};
 use crate::run::{Charge, Spent, path};
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Prediction {
     pub effects: Vec<PredictedEffect>,
     pub would_auto_reply: bool,
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct PredictedEffect {
     pub step: Name,
     pub tool: Name,

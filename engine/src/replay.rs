@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 use weir_schemas::ir::{self, Program, StepKind};
@@ -20,7 +21,7 @@ use crate::run::path::{self, ROOT};
 use crate::run::{Phase, Run};
 use crate::trace::run_change;
 
-#[derive(PartialEq, Debug, Serialize)]
+#[derive(PartialEq, Debug, Serialize, JsonSchema)]
 pub struct Divergence {
     pub step: Option<Name>,
     pub reason: String,

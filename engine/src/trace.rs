@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use weir_schemas::log::{
     Action, Completion, Decision, Dispatch, Event, Mode, Record, RunEvent, RunStatus, StepEvent, Tokens,
@@ -11,7 +12,8 @@ use weir_schemas::{Failure, Id, Json, Name, Time};
 use crate::HashMap;
 use crate::run::{OpenStep, Phase, Run, path};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Run")]
 pub struct Trace {
     pub id: Id,
     pub agent_id: Name,
@@ -35,7 +37,8 @@ pub struct Trace {
     pub steps: Option<Vec<StepTrace>>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "RunStep")]
 pub struct StepTrace {
     pub id: Name,
     #[serde(rename = "type")]
@@ -60,7 +63,7 @@ pub struct StepTrace {
     pub ended_at: Option<Time>,
 }
 
-#[derive(Clone, Copy, PartialEq, Debug, Serialize)]
+#[derive(Clone, Copy, PartialEq, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StepStatus {
     Running,
@@ -71,7 +74,7 @@ pub enum StepStatus {
     Cancelled,
 }
 
-#[derive(PartialEq, Debug, Serialize)]
+#[derive(PartialEq, Debug, Serialize, JsonSchema)]
 pub struct Wait {
     #[serde(flatten)]
     pub reason: Reason,
@@ -80,7 +83,7 @@ pub struct Wait {
     pub until: Option<Time>,
 }
 
-#[derive(PartialEq, Debug, Serialize)]
+#[derive(PartialEq, Debug, Serialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Reason {
     Approval {

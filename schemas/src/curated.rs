@@ -1,5 +1,7 @@
 //! The ready-made agents. Each is an ordinary IR in `curated/`; installing one writes its parameters into a copy.
 
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::ir::{Catalog, Definition, Program};
@@ -13,6 +15,17 @@ pub struct Curated {
     pub id: &'static str,
     pub category: &'static str,
     file: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "CuratedAgent")]
+pub struct Summary {
+    id: &'static str,
+    title: String,
+    description: String,
+    category: &'static str,
+    /// The JSON Schema of the parameters that installing it takes.
+    params: Value,
 }
 
 macro_rules! curated {
@@ -58,10 +71,10 @@ impl Curated {
     }
 
     /// What the catalogue shows.
-    pub fn summary(&self) -> Value {
+    pub fn summary(&self) -> Summary {
         let ir = self.ir();
-        let (title, description, params) = (&ir["name"], &ir["description"], params_schema(&ir));
-        json!({"id": self.id, "title": title, "description": description, "category": self.category, "params": params})
+        let [title, description] = ["name", "description"].map(|key| ir[key].as_str().unwrap_or_default().to_owned());
+        Summary { id: self.id, title, description, category: self.category, params: params_schema(&ir) }
     }
 
     /// An IR that needs no parameters: those given are its fields, and the defaults of its own `params`. It is read as

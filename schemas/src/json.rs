@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -13,8 +14,9 @@ use crate::reader::Entries;
 use crate::{Digest, Name, Refusal, limits};
 
 /// Valid JSON on one line, cheap to clone.
-#[derive(Clone)]
-pub struct Raw(Arc<RawValue>);
+#[derive(Clone, JsonSchema)]
+#[schemars(inline, description = "")]
+pub struct Raw(#[schemars(with = "serde_json::Value")] Arc<RawValue>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
@@ -176,7 +178,11 @@ impl<'de> Deserialize<'de> for Raw {
 }
 
 /// A value in the log: the JSON itself, or the name of the object that holds it.
-#[derive(Clone, PartialEq, Debug, Deserialize)]
+#[derive(Clone, PartialEq, Debug, Deserialize, JsonSchema)]
+#[schemars(
+    with = "Raw",
+    description = "Any JSON. In a list, a value over 64 KiB is `{\"$link\": path, \"bytes\": n}`."
+)]
 pub enum Json {
     Inline(Raw),
     Stored(Arc<Link>),

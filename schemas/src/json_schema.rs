@@ -1,6 +1,6 @@
 //! The JSON Schemas that users give for arguments, outputs and parameters.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::names::{did_you_mean, excerpt};
 use crate::reader::Node;
@@ -14,6 +14,7 @@ pub struct Schema {
 
 impl Schema {
     pub fn read(node: Node) -> Option<Schema> {
+        node.takes(|| json!({"type": ["object", "boolean"], "description": "A JSON Schema."}));
         let source: Value = node.check(node.raw().decode().map_err(|error| error.to_string()))?;
         match jsonschema::validator_for(&source) {
             Ok(validator) => Some(Schema { validator, source }),

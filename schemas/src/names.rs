@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Time, limits};
@@ -13,6 +14,9 @@ pub const DEFAULT_TENANT: &str = "default";
 
 /// Stands for "no tenant" or "no agent" where a name must appear. No real name starts with `_`.
 pub const NOBODY: &str = "_";
+
+/// What [`check_name`] takes, but for the length.
+pub const NAME_PATTERN: &str = "^[A-Za-z0-9][A-Za-z0-9_-]*$";
 
 pub fn check_name(name: &str) -> Result<(), String> {
     check(name, "-_", limits::NAME_BYTES)
@@ -49,9 +53,10 @@ fn check(name: &str, punctuation: &str, most_bytes: usize) -> Result<(), String>
 
 /// The id of a run, an approval, a draft or a key: a UUIDv7 that holds the position of the event that made it, so
 /// ids sort as the log does.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Id(uuid::Uuid);
+#[schemars(inline, description = "", extend("format" = "uuid"))]
+pub struct Id(#[schemars(with = "String")] uuid::Uuid);
 
 const SALT_BITS: u32 = 24;
 const LOW_POSITION_BITS: u32 = 62 - SALT_BITS;

@@ -1,12 +1,13 @@
 //! The three ways to say no: a fault in a document, a refused command, a failed step.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
 use crate::names::excerpt;
 
 /// One thing wrong with a document. `path` is a JSON Pointer.
-#[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Fault {
     pub path: String,
     pub message: String,
@@ -61,7 +62,7 @@ impl From<Vec<Fault>> for Refusal {
 }
 
 /// Why a step or a run failed.
-#[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub code: Name,
     pub message: String,

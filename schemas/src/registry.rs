@@ -1,5 +1,6 @@
 //! Registry templates: what a type of agent is, and what it may delegate.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -40,7 +41,7 @@ pub struct Template {
     pub relations: Vec<Relation>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Relation {
     pub resource: String,
     pub relation: String,
@@ -92,6 +93,8 @@ pub struct Registration {
 
 impl Registration {
     pub fn read(node: &Node, catalog: &dyn Catalog) -> Option<Registration> {
+        let node = &node.named("Template")?;
+        node.must_meet(has_one_body);
         let document = node.document()?;
         let mut fields = node.fields()?.empty_is_absent();
         let agent_type = fields.required("agentType").and_then(|node| node.checked(check_type_name));
@@ -112,7 +115,7 @@ impl Registration {
         let relations = fields.nested("authzTemplate").and_then(read_relations);
         let status = fields.choice("status", TemplateStatus::ALL);
         let mut content: Value = node.check(document.decode().map_err(|error| error.to_string()))?;
-        content.as_object_mut()?.remove("status");
+        content.as_object_mut().and_then(|content| content.remove("status"));
         let template = Template {
             content: Raw::of(&content).content_digest(),
             version: fields.label("version"),
@@ -140,6 +143,15 @@ impl Registration {
         let of_runtime = Runtime::of(&self.document).unwrap_or_default().warnings();
         unpaired.then(|| warning.to_owned()).into_iter().chain(foreign).chain(of_runtime).collect()
     }
+}
+
+fn has_one_body() -> Value {
+    let has = |key: &str, schema: Value| json!({"type": "object", "required": [key], "properties": {key: schema}});
+    json!({"oneOf": [
+        has("runtimeSpec", has("image", json!({"type": "string", "minLength": 1}))),
+        has("runtimeSpec", has("command", json!({"type": "array", "minItems": 1}))),
+        has("ir", json!({"type": "object"})),
+    ]})
 }
 
 fn launch_definition(name: Option<Name>) -> Definition {

@@ -1,5 +1,6 @@
 //! The bodies that arrive both over HTTP and through the NATS inbox.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{check_scope, check_type_name};
@@ -36,7 +37,8 @@ impl Spawn {
             (Some(task), input) => Some(input.unwrap_or_else(Raw::empty_object).with_field("task", &task.raw())),
             (None, input) => input,
         };
-        let workstation = fields.optional("workstation").map(Workstation::read);
+        let [agent_type, workstation] = fields.either(["agentType", "workstation"]);
+        let workstation = workstation.map(Workstation::read);
         let spawn = Spawn {
             tenant: fields.optional("tenantId").and_then(|node| node.name()),
             user: fields.label("userId"),
@@ -46,7 +48,7 @@ impl Spawn {
             input: None,
             scopes: fields.optional("scopes").map(|node| node.list(|scope| scope.checked(check_scope))),
             params: fields.optional("params").and_then(|node| node.document()),
-            agent_type: match (&workstation, fields.optional("agentType")) {
+            agent_type: match (&workstation, agent_type) {
                 (Some(_), Some(both)) => both.fault("give either this or a `workstation`")?,
                 (Some(workstation), None) => workstation.as_ref()?.name.clone(),
                 (None, _) => fields.required("agentType")?.checked(check_type_name)?,
@@ -61,7 +63,7 @@ pub fn read_input(fields: &mut Fields) -> Raw {
     fields.optional("input").map_or_else(Raw::empty_object, |node| node.raw())
 }
 
-#[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Message {
     /// Given by the sender, or else by weir.
     pub id: Option<Name>,

@@ -87,7 +87,7 @@ fn read_variable((name, value): (Name, Node)) -> Option<(Name, String)> {
     if name.is_empty() || name.contains(['=', '\0']) {
         return value.fault("is not a name for an environment variable");
     }
-    Some((name, read_text(Some(value).filter(|value| value.text() != "null")?)?))
+    Some((name, read_text(Some(value).filter(|value| !value.is_null())?)?))
 }
 
 fn quantity(text: &str) -> Option<f64> {

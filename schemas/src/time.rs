@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::names::excerpt;
@@ -13,8 +14,9 @@ pub const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
 const LONGEST_MS: u64 = 100 * 365 * DAY_MS;
 
 /// Milliseconds since 1970: a number in the log, RFC 3339 in JSON.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Default, Deserialize)]
-pub struct Time(pub i64);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Default, Deserialize, JsonSchema)]
+#[schemars(inline, description = "", extend("format" = "date-time"))]
+pub struct Time(#[schemars(with = "String")] pub i64);
 
 impl Time {
     pub fn plus(self, duration_ms: u64) -> Time {

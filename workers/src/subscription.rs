@@ -28,6 +28,11 @@ impl Subscription {
         Subscription { worker, list, mailbox, cursor: after.unwrap_or(live_after.0), live_after }
     }
 
+    /// All up to here has been handed out, or was not asked for.
+    pub fn position(&self) -> u64 {
+        self.cursor
+    }
+
     /// The next events, at least one. Dropping the future loses none.
     pub async fn next(&mut self) -> Vec<Arc<Logged>> {
         loop {

@@ -2,19 +2,41 @@ use std::collections::HashSet;
 
 use weir_engine::command::Command;
 use weir_schemas::cloud_event::EventType;
+use weir_schemas::ir::EveryTool;
 use weir_schemas::log::{AgentStatus, Resource};
+use weir_schemas::reader::Node;
 use weir_schemas::{Name, Refusal};
 
 use crate::agent_view::AgentView;
 use crate::call::{AgentCall, Call};
-use crate::catalog::Tools;
+use crate::catalog::{Tools, Written};
 use crate::reply::{self, Reply};
+use crate::route::{Route, delete, get, post, put};
 
-pub async fn create(call: Call) -> Reply {
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/agents", list, "List agents").choice("status", AgentStatus::ALL).lists::<AgentView>(),
+        post("/v1/agents", create, "Create an agent").reads(read_any).answers::<AgentView>(201),
+        get("/v1/agents/{id}", show, "Read an agent, by its id or its key").answers::<AgentView>(200),
+        put("/v1/agents/{id}", put_by_key, "Create or edit the agent with this key")
+            .reads(read_any)
+            .answers::<AgentView>(200)
+            .answers::<AgentView>(201),
+        delete("/v1/agents/{id}", revoke, "Revoke an agent and its descendants").answers_nothing(),
+        post("/v1/agents/{id}/pause", pause, "Pause an agent and its descendants").answers::<AgentView>(200),
+        post("/v1/agents/{id}/resume", resume, "Resume an agent and its descendants").answers::<AgentView>(200),
+    ]
+}
+
+pub fn read_any(node: Node) -> Option<Written> {
+    Written::read(node, &EveryTool)
+}
+
+async fn create(call: Call) -> Reply {
     write(call, None).await
 }
 
-pub async fn put(call: Call) -> Reply {
+async fn put_by_key(call: Call) -> Reply {
     let key = call.param(0);
     write(call, Some(key)).await
 }
@@ -42,7 +64,7 @@ pub async fn show(AgentCall(call): AgentCall) -> Reply {
     reply::json(200, &AgentView::new(&call, call.views().await?, agent)?)
 }
 
-pub async fn list(call: Call) -> Reply {
+async fn list(call: Call) -> Reply {
     let (status, views) = (call.choice("status", AgentStatus::ALL)?, call.views().await?);
     let named = call
         .query("after")
@@ -70,15 +92,15 @@ pub async fn list(call: Call) -> Reply {
     call.page_of_events(event_type, after, |record| view(record.agent?)).await
 }
 
-pub async fn revoke(call: Call) -> Reply {
+async fn revoke(call: Call) -> Reply {
     call.submit(Command::Revoke { agent: call.param(0) }).await?;
     reply::no_content()
 }
 
-pub async fn pause(call: Call) -> Reply {
+async fn pause(call: Call) -> Reply {
     answer(&call, Command::Pause { agent: call.param(0) }).await
 }
 
-pub async fn resume(call: Call) -> Reply {
+async fn resume(call: Call) -> Reply {
     answer(&call, Command::Resume { agent: call.param(0) }).await
 }

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::json;
 use weir_engine::command::{AgentSource, Batch, Command, Document};
-use weir_schemas::log::{Change, Member, Resource, Setup};
+use weir_schemas::ir::EveryTool;
+use weir_schemas::log::{Change, ChangeAction, Member, Resource, Setup};
 use weir_schemas::names::check_key;
 use weir_schemas::reader::Node;
 use weir_schemas::registry::Registration;
@@ -13,10 +16,19 @@ use weir_schemas::tool::Tool;
 use weir_schemas::{Name, Raw};
 use weir_workers::views::Views;
 
-use super::templates;
+use super::{agents, templates};
 use crate::call::Call;
 use crate::catalog::Tools;
 use crate::reply::{self, Reply};
+use crate::route::{Route, post};
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        post("/v1/apply", apply, "Bring templates, tools and agents in line with documents")
+            .reads(read_any)
+            .answers::<Applied>(200),
+    ]
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -25,7 +37,26 @@ enum Kind {
     Agent,
 }
 
-pub async fn apply(call: Call) -> Reply {
+#[derive(Serialize, JsonSchema)]
+struct Applied {
+    changes: Vec<AppliedChange>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct AppliedChange {
+    /// `agent`, `template` or `tool`.
+    kind: &'static str,
+    name: Name,
+    action: ChangeAction,
+    before: Option<Raw>,
+    after: Option<Raw>,
+    warnings: Vec<String>,
+}
+
+/// Each document's kind and key, with the document unread.
+type Listed<'a> = Vec<(Kind, Name, Node<'a>)>;
+
+async fn apply(call: Call) -> Reply {
     call.spend_budget()?;
     let views = call.views().await?;
     let batch = call.read(|node| read_batch(&call, views, &node))?;
@@ -44,32 +75,32 @@ pub async fn apply(call: Call) -> Reply {
             Member::Tool { name, .. } => ("tool", name),
         };
         let (after, warnings) = batch.documents.get(index).map(|document| written(views, document)).unzip();
-        Raw::object([
-            ("kind", &Raw::of(kind)),
-            ("name", &Raw::of(name)),
-            ("action", &Raw::of(action)),
-            ("before", &Raw::of(&befores.get(member))),
-            ("after", &Raw::of(&after)),
-            ("warnings", &Raw::of(&warnings.unwrap_or_default())),
-        ])
+        let before = befores.get(member).cloned().flatten();
+        AppliedChange {
+            kind,
+            name: name.clone(),
+            action: *action,
+            before,
+            after,
+            warnings: warnings.unwrap_or_default(),
+        }
     });
-    reply::json(200, &Raw::object([("changes", &Raw::of(&shown.collect::<Vec<_>>()))]))
+    reply::json(200, &Applied { changes: shown.collect() })
 }
 
 fn changes_of(resource: Resource) -> Result<Vec<Change>, reply::Problem> {
     if let Resource::Changes(changes) = resource { Ok(changes) } else { Err(reply::unexpected()) }
 }
 
-fn read_batch(call: &Call, views: &Views, node: &Node) -> Option<Batch> {
+/// The batch comes with no documents yet.
+fn read_outline<'a>(node: &Node<'a>) -> Option<(Batch, Listed<'a>)> {
     let mut fields = node.fields()?;
     let (dry, prune) = (fields.flag("dry").unwrap_or(false), fields.flag("prune").unwrap_or(false));
     let set =
         if prune { fields.required("set") } else { fields.optional("set") }.and_then(|set| set.checked(check_key));
     let listed = fields.required("documents")?.list(|item| {
         let mut fields = item.fields()?;
-        let kind = fields.required("kind").and_then(|kind| {
-            kind.choice(&[("template", Kind::Template), ("tool", Kind::Tool), ("agent", Kind::Agent)])
-        });
+        let kind = fields.tag("kind", &[("template", Kind::Template), ("tool", Kind::Tool), ("agent", Kind::Agent)]);
         let key = if kind == Some(Kind::Agent) {
             fields.required("key").and_then(|key| key.checked(check_key))
         } else {
@@ -77,7 +108,22 @@ fn read_batch(call: &Call, views: &Views, node: &Node) -> Option<Batch> {
         };
         Some((kind?, key.unwrap_or_default(), fields.required("document")?))
     });
-    let tenant = &call.caller.tenant;
+    Some((Batch { documents: Vec::new(), set, prune, dry }, listed))
+}
+
+fn read_any(node: Node) -> Option<()> {
+    for (kind, _, document) in read_outline(&node)?.1 {
+        match kind {
+            Kind::Template => drop(Registration::read(&document, &EveryTool)),
+            Kind::Tool => drop(Tool::read(&document, &Name::default())),
+            Kind::Agent => drop(agents::read_any(document)),
+        }
+    }
+    Some(())
+}
+
+fn read_batch(call: &Call, views: &Views, node: &Node) -> Option<Batch> {
+    let ((batch, listed), tenant) = (read_outline(node)?, &call.caller.tenant);
     // Tools first, since the other documents may name them.
     let tools: Vec<_> = listed
         .iter()
@@ -98,7 +144,7 @@ fn read_batch(call: &Call, views: &Views, node: &Node) -> Option<Batch> {
             for_agents.read_agent(&node, call.worker(), &types).map(|source| Document::Agent { key, source })
         }
     });
-    Some(Batch { documents: documents.collect(), set, prune, dry })
+    Some(Batch { documents: documents.collect(), ..batch })
 }
 
 fn from_template(agent_type: &Name, params: Option<&Raw>) -> Raw {

@@ -1,5 +1,5 @@
 use weir_engine::command::{Command, Idempotency};
-use weir_schemas::calendar::{CalendarEntry, Range, ics};
+use weir_schemas::calendar::{CalendarEntry, Occurrence, Range, ics};
 use weir_schemas::log::{Resource, Role, Tally};
 use weir_schemas::time::{DAY_MS, time_zone};
 use weir_schemas::workspace::Today;
@@ -8,15 +8,35 @@ use weir_workers::now;
 
 use crate::call::{Call, invalid_parameter};
 use crate::reply::{self, Reply};
+use crate::route::{Route, delete, get, post, shape_of};
 
 /// How far ahead a list with no range looks.
 const UPCOMING_MS: u64 = 366 * DAY_MS;
+const ZONE: &str = "The IANA time zone that days are counted in.";
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/calendar/events", list, "List what occurs in a range of time")
+            .query("from", "A time or a date; by default, now.")
+            .query("to", "A time or a date.")
+            .query("timezone", ZONE)
+            .lists::<Occurrence>(),
+        post("/v1/calendar/events", create, "Add an entry to the calendar")
+            .query("timezone", ZONE)
+            .reads(|node| CalendarEntry::read(node, now()))
+            .answers::<Occurrence>(201),
+        delete("/v1/calendar/events/{id}", remove, "Delete an entry, with all its occurrences").answers_nothing(),
+        post("/v1/calendar/import", import, "Import an iCalendar file")
+            .takes("text/calendar", shape_of::<String>())
+            .answers::<Tally>(200),
+    ]
+}
 
 fn viewers_day(call: &Call) -> Result<Today, Refusal> {
     Ok(Today::new(now(), call.parsed("timezone", time_zone)?))
 }
 
-pub async fn list(call: Call) -> Reply {
+async fn list(call: Call) -> Reply {
     let today = viewers_day(&call)?;
     let [from, to] = ["from", "to"].map(|name| call.parsed(name, |text| today.parse_moment(text)));
     let (from, to) = match (from?, to?) {
@@ -35,7 +55,7 @@ pub async fn list(call: Call) -> Reply {
     call.page(later.map(|found| (format!("{}_{}", found.start.0, found.id), found)))
 }
 
-pub async fn create(call: Call) -> Reply {
+async fn create(call: Call) -> Reply {
     call.caller.require(Role::Member)?;
     let Today { now, zone, .. } = viewers_day(&call)?;
     // Even a short rule can take long to check.
@@ -46,14 +66,14 @@ pub async fn create(call: Call) -> Reply {
     reply::json(201, &entry.ok_or_else(|| Refusal::not_found("calendar_event", id))?.first(&zone))
 }
 
-pub async fn remove(call: Call) -> Reply {
+async fn remove(call: Call) -> Reply {
     call.submit(Command::DeleteCalendarEntry(call.param(0))).await?;
     reply::no_content()
 }
 
 /// The whole file is checked first, and then goes in by portions, so that other commands get their turn. A second
 /// import finishes one that was cut off. With an idempotency key, each portion has a receipt of its own.
-pub async fn import(call: Call) -> Reply {
+async fn import(call: Call) -> Reply {
     call.caller.require(Role::Member)?;
     let mut portions = tokio::task::block_in_place(|| ics::read(call.bytes()).map(ics::Import::portions))?;
     // A file with no entries uses its key too.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 use weir_engine::command::CallOutcome;
 use weir_engine::effect::Conversation;
@@ -10,13 +12,14 @@ use weir_engine::evaluate::not_configured;
 use weir_engine::run::conversation::Round;
 use weir_schemas::ir::{Catalog, Program, Retry};
 use weir_schemas::log::{self, Tokens};
-use weir_schemas::reader::read;
+use weir_schemas::reader::{Node, read};
 use weir_schemas::{Fault, Json, Raw, Refusal, limits};
 use weir_workers::Model;
 
 use crate::call::Call;
 use crate::catalog::Tools;
 use crate::reply::{self, Reply};
+use crate::route::{Route, post};
 
 const INSTRUCTIONS: &str = include_str!("compile.md");
 const FAULTS_FED_BACK: usize = 20;
@@ -24,18 +27,32 @@ const ATTEMPTS_PER_TURN: u32 = 3;
 /// The caller is waiting, so a longer `Retry-After` ends the request.
 const LONGEST_PAUSE_MS: u64 = 20_000;
 
-pub async fn compile(call: Call) -> Reply {
+pub fn routes() -> Vec<Route> {
+    vec![
+        post("/v1/agents/compile", compile, "Have the model write an IR from a sentence")
+            .reads(read_text)
+            .answers::<Compiled>(200),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Compiled {
+    ir: Raw,
+    tokens: Tokens,
+}
+
+fn read_text(node: Node) -> Option<String> {
+    let node = node.fields()?.required("text")?;
+    match node.string()? {
+        text if text.trim().is_empty() => node.fault("must say what the agent is to do"),
+        text if text.len() > limits::INLINE_BYTES => node.fault(format!("is over {} KiB", limits::INLINE_BYTES >> 10)),
+        text => Some(text),
+    }
+}
+
+async fn compile(call: Call) -> Reply {
     call.spend_budget()?;
-    let text = call.read(|node| {
-        let node = node.fields()?.required("text")?;
-        match node.string()? {
-            text if text.trim().is_empty() => node.fault("must say what the agent is to do"),
-            text if text.len() > limits::INLINE_BYTES => {
-                node.fault(format!("is over {} KiB", limits::INLINE_BYTES >> 10))
-            }
-            text => Some(text),
-        }
-    })?;
+    let text = call.read(read_text)?;
     let unconfigured = || Refusal::new(409, &not_configured().code, not_configured().message);
     let model = call.worker().model.as_ref().ok_or_else(unconfigured)?;
     let (views, tenant) = (call.views().await?, Some(&call.caller.tenant));
@@ -68,11 +85,6 @@ pub async fn compile(call: Call) -> Reply {
         let check = |ir| read(&ir, |node| Program::read(&node, &Tools::new(views, tenant, &[])));
         let faults = match tokio::task::block_in_place(|| written.and_then(check)) {
             Ok((definition, _)) => {
-                #[derive(serde::Serialize)]
-                struct Compiled {
-                    ir: Raw,
-                    tokens: Tokens,
-                }
                 return reply::json(200, &Compiled { ir: definition.source, tokens });
             }
             Err(faults) => faults,

@@ -3,17 +3,28 @@ use std::time::Duration;
 use weir_engine::command::Command;
 use weir_schemas::cloud_event::EventType;
 use weir_schemas::log::{Draft, DraftStatus, Event, Resource};
-use weir_schemas::{Json, Refusal};
+use weir_schemas::reader::Node;
+use weir_schemas::{Json, Raw, Refusal};
 
 use super::runs;
 use crate::call::Call;
 use crate::reply::{self, Reply};
+use crate::route::{Route, delete, get, post};
 
 const SEND_WAIT: Duration = Duration::from_secs(30);
 const STATUSES: &[(&str, DraftStatus)] =
     &[("pending", DraftStatus::Pending), ("sent", DraftStatus::Sent), ("discarded", DraftStatus::Discarded)];
 
-pub async fn list(call: Call) -> Reply {
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/drafts", list, "List drafts, by default the pending ones").choice("status", STATUSES).lists::<Draft>(),
+        get("/v1/drafts/{id}", show, "Read a draft").answers::<Draft>(200),
+        delete("/v1/drafts/{id}", discard, "Discard a draft").answers_nothing(),
+        post("/v1/drafts/{id}/send", send, "Make a draft's call").reads(read_edit).answers::<Draft>(200),
+    ]
+}
+
+async fn list(call: Call) -> Reply {
     let (status, views) = (call.choice("status", STATUSES)?.unwrap_or(DraftStatus::Pending), call.views().await?);
     call.page_of_events(EventType::DraftCreated, call.position_cursor()?, |record| {
         let Event::DraftCreated(created) = record.event else { return None };
@@ -31,14 +42,18 @@ async fn find(call: &Call) -> Result<Draft, Refusal> {
         .ok_or_else(|| Refusal::not_found("draft", id))
 }
 
-pub async fn show(call: Call) -> Reply {
+async fn show(call: Call) -> Reply {
     let draft = find(&call).await?;
     reply::json(200, &Draft { args: Json::Inline(call.worker().load(&draft.args).await?), ..draft })
 }
 
-pub async fn send(call: Call) -> Reply {
+fn read_edit(node: Node) -> Option<Option<Raw>> {
+    Some(node.fields()?.optional("args").map(|args| args.raw()))
+}
+
+async fn send(call: Call) -> Reply {
     let draft = find(&call).await?;
-    let args = match call.read(|node| Some(node.fields()?.optional("args").map(|args| args.raw())))? {
+    let args = match call.read(read_edit)? {
         Some(edited) => Some(call.keep_for(&draft.agent_id, edited).await?),
         None => None,
     };
@@ -58,7 +73,7 @@ pub async fn send(call: Call) -> Reply {
     show(call).await
 }
 
-pub async fn discard(call: Call) -> Reply {
+async fn discard(call: Call) -> Reply {
     call.submit(Command::DiscardDraft(call.id("draft")?)).await?;
     reply::no_content()
 }

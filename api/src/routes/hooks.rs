@@ -8,18 +8,35 @@ use axum::extract::{Path, Request, State};
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use ring::hmac;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 use weir_engine::command::{self, Caller, Command};
 use weir_schemas::ir::{Signature, TriggerKind};
 use weir_schemas::log::{Resource, Role};
-use weir_schemas::{Name, Raw, Refusal};
+use weir_schemas::{Id, Name, Raw, Refusal};
 
 use crate::agent_view::webhook_token;
 use crate::call::{Upload, caller_span};
 use crate::reply::{self, Reply};
+use crate::route::{JSON, Route, post, shape_of};
 use crate::{Api, auth};
 
-pub async fn receive(
+pub fn routes() -> Vec<Route> {
+    vec![
+        post("/hooks/{agent}/{token}", receive, "Fire a webhook trigger")
+            .open()
+            .takes(JSON, shape_of::<Raw>())
+            .answers::<Fired>(202),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Fired {
+    /// Null if the trigger's conditions started no run.
+    run_id: Option<Id>,
+}
+
+async fn receive(
     State(api): State<Arc<Api>>,
     path: Result<Path<(Name, String)>, PathRejection>,
     request: Request,
@@ -55,7 +72,7 @@ pub async fn receive(
         inbox: None,
     };
     let run = if let Resource::Run(run) = worker.submit(request).await? { Some(run) } else { None };
-    reply::json(202, &json!({"run_id": run}))
+    reply::json(202, &Fired { run_id: run })
 }
 
 /// HMAC-SHA256 of the body in hex, with or without GitHub's `sha256=` in front.

@@ -1,26 +1,48 @@
 //! Tasks, reminders and promises.
 
-use std::sync::Arc;
-
-use axum::Router;
-use axum::routing::{get, post};
 use weir_engine::command::Command;
 use weir_schemas::log::Resource;
-use weir_schemas::workspace::{Item, ItemEdit, ItemKind, ItemStatus, NewItem, handle};
+use weir_schemas::reader::Node;
+use weir_schemas::workspace::{Item, ItemEdit, ItemKind, ItemStatus, ItemView, NewItem, handle};
 use weir_schemas::{Id, Name, Refusal};
 use weir_workers::now;
 
-use crate::Api;
 use crate::call::Call;
 use crate::reply::{self, Reply};
+use crate::route::{self, Route, delete, get, post};
 
-pub fn router(kind: ItemKind) -> Router<Arc<Api>> {
+pub fn routes() -> Vec<Route> {
+    [ItemKind::Task, ItemKind::Reminder, ItemKind::Promise].into_iter().flat_map(routes_of).collect()
+}
+
+fn routes_of(kind: ItemKind) -> [Route; 6] {
     let all = format!("/v1/{}s", kind.name());
-    let one = get(move |call| show(call, kind)).patch(move |call| patch(call, kind));
-    Router::new()
-        .route(&all, get(move |call| list(call, kind)).post(move |call| create(call, kind)))
-        .route(&format!("{all}/{{id}}"), one.delete(move |call| cancel(call, kind)))
-        .route(&format!("{all}/{{id}}/complete"), post(move |call| complete(call, kind)))
+    let one = format!("{all}/{{id}}");
+    [
+        get(&all, move |call| list(call, kind), "List them")
+            .choice("status", kind.statuses())
+            .query(kind.person_field(), "Only this person's.")
+            .query("thread_id", "Only this thread's.")
+            .lists::<ItemView>(),
+        post(&all, move |call| create(call, kind), "Create one, unless its `dedupe_key` is known")
+            .reads(move |node| read_new(kind, node))
+            .answers::<ItemView>(200)
+            .answers::<ItemView>(201),
+        get(&one, move |call| show(call, kind), "Read one").answers::<ItemView>(200),
+        route::patch(&one, move |call| patch(call, kind), "Edit one")
+            .reads(move |node| read_edit(kind, node))
+            .answers::<ItemView>(200),
+        delete(&one, move |call| cancel(call, kind), "Cancel one").answers_nothing(),
+        post(format!("{one}/complete"), move |call| complete(call, kind), "Mark one as done").answers::<ItemView>(200),
+    ]
+}
+
+fn read_new(kind: ItemKind, node: Node) -> Option<NewItem> {
+    Some(NewItem::read(kind, &mut node.fields()?, now()))
+}
+
+fn read_edit(kind: ItemKind, node: Node) -> Option<ItemEdit> {
+    Some(ItemEdit::read(kind, &mut node.fields()?, now()))
 }
 
 async fn list(call: Call, kind: ItemKind) -> Reply {
@@ -34,7 +56,7 @@ async fn list(call: Call, kind: ItemKind) -> Reply {
 }
 
 async fn create(call: Call, kind: ItemKind) -> Reply {
-    let new = call.read(|node| Some(NewItem::read(kind, &mut node.fields()?, now())))?;
+    let new = call.read(|node| read_new(kind, node))?;
     let Resource::Item { id, created } = call.submit(Command::CreateItem(Box::new(new))).await? else {
         return Err(reply::unexpected());
     };
@@ -55,7 +77,7 @@ async fn change(call: &Call, kind: ItemKind, edit: ItemEdit) -> Result<Resource,
 }
 
 async fn patch(call: Call, kind: ItemKind) -> Reply {
-    change(&call, kind, call.read(|node| Some(ItemEdit::read(kind, &mut node.fields()?, now())))?).await?;
+    change(&call, kind, call.read(|node| read_edit(kind, node))?).await?;
     show(call, kind).await
 }
 

@@ -5,15 +5,26 @@ use std::time::{Duration, Instant};
 use axum::http::HeaderValue;
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
 use weir_schemas::log::{Agent, AgentStatus, Placement, Role};
-use weir_schemas::reader::integer_within;
-use weir_schemas::{Name, Refusal, limits};
+use weir_schemas::reader::{Node, integer_within};
+use weir_schemas::{Name, Raw, Refusal, limits};
 use weir_workers::hosts::Chat;
 
 use super::runs;
 use crate::call::AgentCall;
 use crate::reply::{self, Reply};
+use crate::route::{Route, get, post, shape_of};
 
 const LOG_POLL: Duration = Duration::from_millis(200);
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/agents/{id}/logs", logs, "Read what a launched agent has printed")
+            .number("after", 0..=u64::MAX)
+            .waits()
+            .answers_with(200, "text/plain", shape_of::<String>()),
+        post("/v1/agents/{id}/message", chat, "Chat with a launched agent").reads(read_chat).answers::<Raw>(200),
+    ]
+}
 
 fn placement(agent: &Agent) -> Result<&Placement, Refusal> {
     let detail =
@@ -21,7 +32,7 @@ fn placement(agent: &Agent) -> Result<&Placement, Refusal> {
     agent.launch.as_deref().ok_or_else(|| Refusal::new(409, "agent_not_launched", detail()))
 }
 
-pub async fn logs(AgentCall(call): AgentCall) -> Reply {
+async fn logs(AgentCall(call): AgentCall) -> Reply {
     let after = call.parsed("after", |text| integer_within(text, 0..=u64::MAX))?.unwrap_or(0);
     let deadline = Instant::now() + runs::wait(&call)?.unwrap_or_default();
     loop {
@@ -47,18 +58,20 @@ pub async fn logs(AgentCall(call): AgentCall) -> Reply {
     }
 }
 
-pub async fn chat(AgentCall(call): AgentCall) -> Reply {
+fn read_chat(node: Node) -> Option<(String, Option<Name>)> {
+    let mut fields = node.fields()?.empty_is_absent();
+    let session = fields.optional("sessionId").and_then(|node| node.checked(check_session));
+    let message = fields.required("message")?.parsed(|text| match text.len() > limits::CHAT_BYTES {
+        true => Err(format!("is longer than {} MiB", limits::CHAT_BYTES >> 20)),
+        false => Ok(text.to_owned()),
+    });
+    Some((message?, session))
+}
+
+async fn chat(AgentCall(call): AgentCall) -> Reply {
     call.caller.require_actor()?;
     let agent = call.agent(&call.param(0)).await?;
-    let (message, session) = call.read(|node| {
-        let mut fields = node.fields()?.empty_is_absent();
-        let session = fields.optional("sessionId").and_then(|node| node.checked(check_session));
-        let message = fields.required("message")?.parsed(|text| match text.len() > limits::CHAT_BYTES {
-            true => Err(format!("is longer than {} MiB", limits::CHAT_BYTES >> 20)),
-            false => Ok(text.to_owned()),
-        });
-        Some((message?, session))
-    })?;
+    let (message, session) = call.read(read_chat)?;
     let runtime = call.views().await?.runtime(&agent)?;
     let Some(launch) = agent.launch.as_ref().filter(|_| runtime.long_lived && runtime.supports_chat) else {
         let detail = "chat needs a long-lived image or command whose template has `runtimeSpec.supportsChat`";

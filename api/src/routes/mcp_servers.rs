@@ -1,35 +1,61 @@
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 use weir_engine::command::Command;
 use weir_schemas::cloud_event::EventType;
 use weir_schemas::log::{Event, Role};
 use weir_schemas::mcp::{McpServer, McpSettings};
-use weir_schemas::{Name, Refusal};
+use weir_schemas::{Name, Raw, Refusal};
 use weir_workers::views::{Direction, List, Owner, Views};
 
+use super::tools::Effect;
 use crate::call::Call;
 use crate::reply::{self, Reply};
+use crate::route::{Route, delete, get, post};
 
-fn view(views: &Views, server: &McpServer) -> Value {
-    let document: Value = server.document.decode().unwrap_or_default();
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/mcp-servers", list, "List MCP servers").lists::<ServerView>(),
+        post("/v1/mcp-servers", register, "Register an MCP server and its tools")
+            .reads(|node| McpSettings::read(&node))
+            .answers::<ServerView>(201),
+        get("/v1/mcp-servers/{name}", show, "Read an MCP server").answers::<ServerView>(200),
+        delete("/v1/mcp-servers/{name}", remove, "Delete an MCP server and its tools").answers_nothing(),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "McpServer")]
+struct ServerView {
+    name: Name,
+    tenant_id: Name,
+    document: Raw,
+    tools: Vec<McpTool>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct McpTool {
+    name: Name,
+    /// What its server calls it.
+    mcp_name: Option<String>,
+    effect: Effect,
+    idempotent: bool,
+    capability: Name,
+}
+
+fn view(views: &Views, server: &McpServer) -> ServerView {
     let tools = server.tools.iter().flat_map(|name| views.namesakes(name)).filter(|tool| server.owns(tool));
-    let tools = tools.map(|tool| {
-        json!({
-            "name": tool.name,
-            "mcp_name": tool.mcp_origin().map(|origin| origin.tool),
-            "effect": if tool.writes { "write" } else { "read" },
-            "idempotent": tool.idempotent,
-            "capability": tool.capability,
-        })
+    let tools = tools.map(|tool| McpTool {
+        name: tool.name.clone(),
+        mcp_name: tool.mcp_origin().map(|origin| origin.tool),
+        effect: Effect::of(&tool),
+        idempotent: tool.idempotent,
+        capability: tool.capability.clone(),
     });
-    json!({
-        "name": server.name,
-        "tenant_id": server.home,
-        "document": document,
-        "tools": tools.collect::<Value>(),
-        "warnings": server.warnings,
-    })
+    let McpServer { name, home, document, warnings, .. } = server.clone();
+    ServerView { name, tenant_id: home, document, tools: tools.collect(), warnings }
 }
 
 async fn answer(call: &Call, status: u16, name: &Name) -> Reply {
@@ -38,7 +64,7 @@ async fn answer(call: &Call, status: u16, name: &Name) -> Reply {
     reply::json(status, &tokio::task::block_in_place(|| view(views, &server)))
 }
 
-pub async fn register(call: Call) -> Reply {
+async fn register(call: Call) -> Reply {
     // Before anything is started or asked: the engine's own check would come too late.
     call.caller.require(Role::Admin)?;
     let settings = call.read(|node| McpSettings::read(&node))?;
@@ -48,7 +74,7 @@ pub async fn register(call: Call) -> Reply {
     answer(&call, 201, &settings.name).await
 }
 
-pub async fn list(call: Call) -> Reply {
+async fn list(call: Call) -> Reply {
     call.caller.require(Role::Admin)?;
     let views = call.views().await?;
     let (mut reader, mut seen) = (views.reader(), HashSet::new());
@@ -61,12 +87,12 @@ pub async fn list(call: Call) -> Reply {
     call.page_by_name(tokio::task::block_in_place(|| items.collect()))
 }
 
-pub async fn show(call: Call) -> Reply {
+async fn show(call: Call) -> Reply {
     call.caller.require(Role::Admin)?;
     answer(&call, 200, &call.param(0)).await
 }
 
-pub async fn remove(call: Call) -> Reply {
+async fn remove(call: Call) -> Reply {
     call.submit(Command::DeleteMcpServer { name: call.param(0) }).await?;
     reply::no_content()
 }

@@ -1,3 +1,6 @@
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::Serialize;
+use serde_json::{Value, json};
 use weir_engine::command::Command;
 use weir_schemas::log::{Event, Resource};
 use weir_schemas::requests::Message;
@@ -8,8 +11,32 @@ use weir_workers::views::Query;
 
 use crate::call::Call;
 use crate::reply::{self, Reply};
+use crate::route::{JSON, Route, get, post};
 
-pub async fn post(call: Call) -> Reply {
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/messages", list, "List or search messages")
+            .query("q", "Words to search for.")
+            .query("thread_id", "Only this thread's.")
+            .query("sender", "Only this person's.")
+            .query("since", "A time or a date.")
+            .query("until", "A time or a date.")
+            .query("timezone", "The IANA time zone that days are counted in.")
+            .paged()
+            .answers_with(200, JSON, Box::new(messages_or_links)),
+        post("/v1/messages", add, "Post a message").reads(Message::read).answers::<Message>(201),
+        post("/v1/messages/verify", verify, "Check a message's signature")
+            .reads(Message::read_signed)
+            .answers::<Verdict>(200),
+    ]
+}
+
+fn messages_or_links(generator: &mut SchemaGenerator) -> Value {
+    let link = json!({"type": "object", "required": ["$link"], "description": "For a message over 64 KiB."});
+    json!({"type": "array", "items": {"anyOf": [generator.subschema_for::<Message>(), link]}})
+}
+
+async fn add(call: Call) -> Reply {
     let command = Command::PostMessage(Box::new(call.read(Message::read)?));
     let Resource::Message { position } = call.submit(command).await? else { return Err(reply::unexpected()) };
     let stored = call.worker().views().await.reader().get(position);
@@ -19,7 +46,7 @@ pub async fn post(call: Call) -> Reply {
     reply::json(201, &call.worker().load(&message).await?)
 }
 
-pub async fn list(call: Call) -> Reply {
+async fn list(call: Call) -> Reply {
     let (views, today) = (call.views().await?, Today::new(now(), call.parsed("timezone", time::time_zone)?));
     let query = Query {
         text: call.parsed("q", Query::parse_text)?,
@@ -37,11 +64,17 @@ pub async fn list(call: Call) -> Reply {
     }))
 }
 
+#[derive(Serialize, JsonSchema)]
+struct Verdict {
+    verified: bool,
+    identity_fingerprint: Option<String>,
+}
+
 /// Says whether an agent that the caller can see signed this message.
-pub async fn verify(call: Call) -> Reply {
+async fn verify(call: Call) -> Reply {
     let message = call.read(Message::read_signed)?;
     let agent = call.views().await?.agent(&message.sender).filter(|agent| call.caller.sees(agent.tenant.as_ref()));
     let signer = agent.map(|agent| call.worker().identities().of(&agent.id)).filter(|key| key.has_signed(&message));
     let fingerprint = signer.map(|signer| signer.fingerprint());
-    reply::json(200, &serde_json::json!({"verified": fingerprint.is_some(), "identity_fingerprint": fingerprint}))
+    reply::json(200, &Verdict { verified: fingerprint.is_some(), identity_fingerprint: fingerprint })
 }

@@ -8,41 +8,109 @@ use axum::extract::State;
 use axum::http::HeaderValue;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, PRAGMA};
 use axum::response::Response;
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 use weir_engine::command::Command;
 use weir_schemas::names::excerpt;
-use weir_schemas::reader::{check_label, integer_within};
+use weir_schemas::reader::{Node, check_label, integer_within};
 use weir_schemas::{Refusal, limits};
 use weir_workers::Credential;
 
 use crate::call::{AgentCall, Call};
 use crate::reply::{self, Problem, Reply};
-use crate::tokens::{Authority, Issuer};
+use crate::route::{Route, get, post};
+use crate::tokens::{Authority, Issuer, KeySet};
 use crate::{Api, auth};
 
+const FORM: &str = "application/x-www-form-urlencoded";
 const EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 const JWT: &str = "urn:ietf:params:oauth:token-type:jwt";
 
-pub async fn jwks(State(api): State<Arc<Api>>) -> Reply {
+pub fn routes() -> Vec<Route> {
+    vec![
+        post("/oauth/token", token, "Exchange a credential or a token for a token")
+            .takes(FORM, Box::new(|_| exchange_form()))
+            .answers::<Issued>(200)
+            .refuses_with::<OauthError>(),
+        post("/oauth/introspect", introspect, "Say whether a token is still good")
+            .takes(FORM, Box::new(|_| introspection_form()))
+            .answers::<Introspection>(200)
+            .refuses_with::<OauthError>(),
+        get("/.well-known/jwks.json", jwks, "List the keys that sign tokens").open().answers::<KeySet>(200),
+        post("/v1/signing-keys/rotate", rotate_key, "Sign with a new key").reads(read_rotation).answers::<KeySet>(200),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Token")]
+struct Issued {
+    access_token: String,
+    issued_token_type: String,
+    token_type: &'static str,
+    expires_in: u64,
+    scope: String,
+}
+
+/// An active token's claims are beside `active`.
+#[derive(Serialize, JsonSchema)]
+struct Introspection {
+    active: bool,
+    #[serde(flatten)]
+    claims: Value,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct OauthError {
+    error: String,
+    error_description: String,
+}
+
+fn exchange_form() -> Value {
+    let (text, token_type) = (json!({"type": "string"}), json!({"enum": [ACCESS_TOKEN, JWT]}));
+    let properties = json!({
+        "grant_type": {"enum": [EXCHANGE]},
+        "subject_token": text,
+        "subject_token_type": token_type,
+        "actor_token": text,
+        "actor_token_type": token_type,
+        "requested_token_type": token_type,
+        "scope": text,
+        "audience": {"type": "array", "items": text},
+        "resource": {"type": "array", "items": text},
+        "expires_in": {"type": "integer", "minimum": 1, "maximum": limits::TOKEN_SECONDS},
+    });
+    json!({"type": "object", "properties": properties, "required": ["grant_type", "subject_token", "subject_token_type"]})
+}
+
+fn introspection_form() -> Value {
+    json!({"type": "object", "properties": {"token": {"type": "string"}}, "required": ["token"]})
+}
+
+async fn jwks(State(api): State<Arc<Api>>) -> Reply {
     reply::json(200, &Issuer::new(&api.worker).await?.jwks())
 }
 
-pub async fn rotate_key(call: Call) -> Reply {
-    let revokes = call.read(|node| Some(node.fields()?.flag("revoke_previous")))?.unwrap_or(false);
+fn read_rotation(node: Node) -> Option<bool> {
+    Some(node.fields()?.flag("revoke_previous").unwrap_or(false))
+}
+
+async fn rotate_key(call: Call) -> Reply {
+    let revokes = call.read(read_rotation)?;
     call.submit(Command::RotateSigningKey { keeps_previous: !revokes }).await?;
     jwks(State(call.api)).await
 }
 
-pub async fn token(call: Result<AgentCall, Problem>) -> Response {
+async fn token(call: Result<AgentCall, Problem>) -> Response {
     respond(async { exchange(&call.map_err(|problem| problem.refusal)?.0).await }.await)
 }
 
-pub async fn introspect(call: Result<Call, Problem>) -> Response {
+async fn introspect(call: Result<Call, Problem>) -> Response {
     respond(async { describe(&call.map_err(|problem| problem.refusal)?).await }.await)
 }
 
-async fn exchange(call: &Call) -> Result<Value, Refusal> {
+async fn exchange(call: &Call) -> Result<Issued, Refusal> {
     call.caller.require_actor()?;
     let form = Form::read(call)?;
     if form.required("grant_type")? != EXCHANGE {
@@ -64,13 +132,13 @@ async fn exchange(call: &Call) -> Result<Value, Refusal> {
     let lifetime_seconds = lifetime.transpose().map_err(|cause| invalid_request(format!("expires_in {cause}")))?;
     let latest = issuer.now_seconds + lifetime_seconds.unwrap_or(limits::TOKEN_SECONDS);
     authority.expires_at_seconds = authority.expires_at_seconds.min(latest);
-    Ok(json!({
-        "access_token": issuer.issue(&authority),
-        "issued_token_type": issued_type,
-        "token_type": "Bearer",
-        "expires_in": authority.expires_at_seconds - issuer.now_seconds,
-        "scope": authority.scopes.join(" "),
-    }))
+    Ok(Issued {
+        access_token: issuer.issue(&authority),
+        issued_token_type: issued_type.to_owned(),
+        token_type: "Bearer",
+        expires_in: authority.expires_at_seconds - issuer.now_seconds,
+        scope: authority.scopes.join(" "),
+    })
 }
 
 /// The authority of the credential or token in the parameter `name`.
@@ -135,16 +203,16 @@ fn narrow_audiences(authority: &mut Authority, asked: Vec<String>) -> Result<(),
 }
 
 /// A global agent's token is of no tenant, so any key may ask about it.
-async fn describe(call: &Call) -> Result<Value, Refusal> {
+async fn describe(call: &Call) -> Result<Introspection, Refusal> {
     let read = Issuer::new(call.worker()).await?.read(Form::read(call)?.required("token")?.trim());
     let is_seen =
         |authority: &Authority| authority.chain[0].tenant.as_ref().is_none_or(|own| call.caller.sees(Some(own)));
     let Some((mut claims, authority)) = read.ok().filter(|(_, authority)| is_seen(authority)) else {
-        return Ok(json!({"active": false}));
+        return Ok(Introspection { active: false, claims: json!({}) });
     };
-    (claims["active"], claims["token_type"]) = (true.into(), "Bearer".into());
+    claims["token_type"] = "Bearer".into();
     claims["scope"] = authority.scopes.join(" ").into();
-    Ok(claims)
+    Ok(Introspection { active: true, claims })
 }
 
 /// Without the parameters that have no value, which OAuth takes as absent.
@@ -152,7 +220,6 @@ struct Form<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
 impl Form<'_> {
     fn read(call: &Call) -> Result<Form<'_>, Refusal> {
-        const FORM: &str = "application/x-www-form-urlencoded";
         let content_type = call.parts.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         if !content_type.is_some_and(|content_type| content_type.to_lowercase().starts_with(FORM)) {
             return Err(invalid_request(format!("send the parameters as {FORM}")));
@@ -207,8 +274,8 @@ fn invalid_target(detail: impl Into<String>) -> Refusal {
     Refusal::new(400, "invalid_target", detail)
 }
 
-fn respond(outcome: Result<Value, Refusal>) -> Response {
-    let (status, body) = outcome.map_or_else(error, |body| (200, body));
+fn respond(outcome: Result<impl Serialize, Refusal>) -> Response {
+    let (status, body) = outcome.map_or_else(error, |body| (200, json!(body)));
     let mut response = reply::typed(status, "application/json", body.to_string());
     reply::advise(&mut response, 1);
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -226,5 +293,5 @@ fn error(Refusal { status, code, detail, .. }: Refusal) -> (u16, Value) {
     };
     // RFC 6749 allows printable ASCII here, but for the quote and the backslash.
     let description = detail.replace('"', "'").replace(|letter| !matches!(letter, ' '..='[' | ']'..='~'), "?");
-    (status, json!({"error": error, "error_description": description}))
+    (status, json!(OauthError { error: error.to_owned(), error_description: description }))
 }

@@ -1,15 +1,31 @@
 //! What an agent does as itself: it registers, adds events and renews its credential. An admin may stand in for it.
 
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 use weir_engine::command::Command;
 use weir_schemas::log::{Agent, AgentStatus, Resource};
 use weir_schemas::names::check_key;
-use weir_schemas::{Id, Raw, Refusal, cloud_event, limits};
+use weir_schemas::reader::Node;
+use weir_schemas::{Id, Name, Raw, Refusal, cloud_event, limits};
 use weir_workers::Credential;
 
 use super::agents;
+use crate::agent_view::AgentView;
 use crate::call::{AgentCall, Call};
+use crate::openapi::CloudEvent;
 use crate::reply::{self, Reply};
+use crate::route::{Route, post};
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        post("/v1/agents/{id}/register", register, "Report in as this agent").answers::<AgentView>(200),
+        post("/v1/agents/{id}/events", add_event, "Add an event of this agent's own")
+            .reads(read_event)
+            .answers::<CloudEvent>(201),
+        post("/v1/agents/{id}/credential", renew_credential, "Get this agent's next credential")
+            .answers::<NextCredential>(200),
+    ]
+}
 
 async fn itself(call: &Call) -> Result<Agent, Refusal> {
     let agent = call.agent(&call.param(0)).await?;
@@ -19,24 +35,26 @@ async fn itself(call: &Call) -> Result<Agent, Refusal> {
     }
 }
 
-pub async fn register(AgentCall(call): AgentCall) -> Reply {
+async fn register(AgentCall(call): AgentCall) -> Reply {
     call.submit(Command::Register { agent: itself(&call).await?.id }).await?;
     agents::show(AgentCall(call)).await
 }
 
-pub async fn add_event(AgentCall(call): AgentCall) -> Reply {
+fn read_event(node: Node) -> Option<(Name, Raw)> {
+    let mut fields = node.fields()?;
+    let kind = fields.required("type").and_then(|kind| kind.checked(check_key));
+    let payload = match fields.optional("payload") {
+        Some(payload) if payload.text().len() > limits::INLINE_BYTES => {
+            payload.fault(format!("is larger than {} KiB", limits::INLINE_BYTES >> 10))
+        }
+        payload => Some(payload.map_or_else(Raw::null, |payload| payload.raw())),
+    };
+    kind.zip(payload)
+}
+
+async fn add_event(AgentCall(call): AgentCall) -> Reply {
     let agent = itself(&call).await?;
-    let (kind, payload) = call.read(|node| {
-        let mut fields = node.fields()?;
-        let kind = fields.required("type").and_then(|kind| kind.checked(check_key));
-        let payload = match fields.optional("payload") {
-            Some(payload) if payload.text().len() > limits::INLINE_BYTES => {
-                payload.fault(format!("is larger than {} KiB", limits::INLINE_BYTES >> 10))
-            }
-            payload => Some(payload.map_or_else(Raw::null, |payload| payload.raw())),
-        };
-        kind.zip(payload)
-    })?;
+    let (kind, payload) = call.read(read_event)?;
     call.api.write_budget.spend(Id::new(agent.created_at, agent.position, 0), "events from one agent")?;
     let Resource::Message { position } = call.submit(Command::AddEvent { agent: agent.id, kind, payload }).await?
     else {
@@ -46,12 +64,17 @@ pub async fn add_event(AgentCall(call): AgentCall) -> Reply {
     reply::json(201, &cloud_event::raw(&call.worker().source, position, &record))
 }
 
+#[derive(Serialize, JsonSchema)]
+struct NextCredential {
+    token: String,
+}
+
 /// Records nothing, so an answer that is lost costs the agent nothing: the old credential ends when this one is used.
-pub async fn renew_credential(AgentCall(call): AgentCall) -> Reply {
+async fn renew_credential(AgentCall(call): AgentCall) -> Reply {
     let agent = itself(&call).await?;
     if agent.status != AgentStatus::Active {
         return Err(agent.not_active().into());
     }
     let generation = call.views().await?.credential_generation(&agent.id) + 1;
-    reply::json(200, &json!({"token": Credential { agent: agent.id, generation }.text(call.worker())}))
+    reply::json(200, &NextCredential { token: Credential { agent: agent.id, generation }.text(call.worker()) })
 }

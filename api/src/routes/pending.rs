@@ -1,5 +1,6 @@
 //! One list of all that waits for a person.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use weir_schemas::log::{Action, Approval, Consent, Draft, Event, Record, Role, RunEvent, StepEvent};
 use weir_schemas::{Failure, Id, Json, Name, Time, limits};
@@ -7,8 +8,13 @@ use weir_workers::views::{Direction, EventReader, List};
 
 use crate::call::Call;
 use crate::reply::Reply;
+use crate::route::{Route, get};
 
-#[derive(Serialize)]
+pub fn routes() -> Vec<Route> {
+    vec![get("/v1/pending", list, "List all that waits for a person").lists::<PendingItem>()]
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct PendingItem {
     /// The id of the event that asked.
     id: String,
@@ -21,7 +27,7 @@ pub struct PendingItem {
     question: Question,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Question {
     Approval { approval: Box<Approval> },
@@ -31,7 +37,7 @@ pub enum Question {
 }
 
 /// A write that may or may not have happened.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct UnknownOutcome {
     run_id: Id,
     step: Name,
@@ -40,7 +46,7 @@ pub struct UnknownOutcome {
     error: Failure,
 }
 
-pub async fn list(call: Call) -> Reply {
+async fn list(call: Call) -> Reply {
     let views = call.views().await?;
     let positions = views.pending(&call.owner(), call.position_cursor()?, limits::PAGE_MOST + 1);
     let mut reader = views.reader();

@@ -6,24 +6,40 @@ use std::time::Duration;
 use serde_json::json;
 use weir_engine::command::{AgentSource, Command};
 use weir_engine::delegation;
-use weir_engine::dry_run::{Setting, predict};
+use weir_engine::dry_run::{Prediction, Setting, predict};
 use weir_schemas::cron::Cron;
 use weir_schemas::ir::{Program, TriggerKind};
 use weir_schemas::log::Agent;
+use weir_schemas::reader::Node;
 use weir_schemas::requests::{Message, read_input};
 use weir_schemas::{Name, Raw, Refusal, Time, limits};
 use weir_workers::now;
 
-use super::runs;
+use super::{agents, runs};
 use crate::agent_view::lineage;
 use crate::call::Call;
 use crate::catalog::Tools;
 use crate::reply::{self, Reply};
+use crate::route::{Route, post};
 
 const TEST_RUN_WAIT: Duration = Duration::from_secs(60);
 const TEST_NAME: &str = "test";
 
-pub async fn dry_run_ir(call: Call) -> Reply {
+pub fn routes() -> Vec<Route> {
+    vec![
+        post("/v1/agents/dry-run", dry_run_ir, "Predict what an IR would do")
+            .reads(agents::read_any)
+            .answers::<Prediction>(200),
+        post("/v1/agents/{id}/dry-run", dry_run_agent, "Predict what an agent would do").answers::<Prediction>(200),
+        runs::starting(post("/v1/agents/{id}/test-run", test_run, "Run an agent, with its writes only proposed"))
+            .reads(read_test),
+        post("/v1/schedules/preview", schedule, "List a schedule's next slots")
+            .reads(read_schedule)
+            .answers::<Vec<Time>>(200),
+    ]
+}
+
+async fn dry_run_ir(call: Call) -> Reply {
     call.spend_budget()?;
     let views = call.views().await?;
     let source =
@@ -35,7 +51,7 @@ pub async fn dry_run_ir(call: Call) -> Reply {
     dry_run(&call, &program, &[], Some(&call.caller.tenant)).await
 }
 
-pub async fn dry_run_agent(call: Call) -> Reply {
+async fn dry_run_agent(call: Call) -> Reply {
     let agent = call.agent(&call.param(0)).await?;
     call.spend_budget()?;
     let lineage = lineage(call.worker(), call.views().await?, agent)?;
@@ -64,15 +80,16 @@ async fn dry_run(call: &Call, program: &Program, lineage: &[(Agent, Arc<Program>
     reply::json(200, &tokio::task::block_in_place(|| predict(&setting)))
 }
 
-pub async fn test_run(call: Call) -> Reply {
+fn read_test(node: Node) -> Option<(Option<String>, Raw, Option<Raw>)> {
+    let mut fields = node.fields()?;
+    let trigger = fields.optional("trigger").filter(|trigger| trigger.entries().is_some()).map(|trigger| trigger.raw());
+    Some((fields.string("prompt"), read_input(&mut fields), trigger))
+}
+
+async fn test_run(call: Call) -> Reply {
     let agent = call.agent(&call.param(0)).await?;
     call.spend_budget()?;
-    let (prompt, mut input, trigger) = call.read(|node| {
-        let mut fields = node.fields()?;
-        let trigger =
-            fields.optional("trigger").filter(|trigger| trigger.entries().is_some()).map(|trigger| trigger.raw());
-        Some((fields.string("prompt"), read_input(&mut fields), trigger))
-    })?;
+    let (prompt, mut input, trigger) = call.read(read_test)?;
     if let Some(prompt) = &prompt {
         input = input.with_field("prompt", &Raw::of(prompt));
     }
@@ -103,13 +120,15 @@ fn sample_trigger(program: &Program, prompt: String) -> Raw {
     }
 }
 
-pub async fn schedule(call: Call) -> Reply {
-    let (cron, after, count) = call.read(|node| {
-        let mut fields = node.fields()?;
-        let (cron, count) = (Cron::read(&mut fields), fields.integer("count", 1..=limits::PAGE_MOST as u64));
-        let after = fields.optional("after").and_then(|after| after.parsed(Time::parse));
-        Some((cron?, after.unwrap_or_else(now), count.unwrap_or(5) as usize))
-    })?;
+fn read_schedule(node: Node) -> Option<(Cron, Time, usize)> {
+    let mut fields = node.fields()?;
+    let (cron, count) = (Cron::read(&mut fields), fields.integer("count", 1..=limits::PAGE_MOST as u64));
+    let after = fields.optional("after").and_then(|after| after.parsed(Time::parse));
+    Some((cron?, after.unwrap_or_else(now), count.unwrap_or(5) as usize))
+}
+
+async fn schedule(call: Call) -> Reply {
+    let (cron, after, count) = call.read(read_schedule)?;
     reply::json(
         200,
         &std::iter::successors(cron.next_after(after), |slot| cron.next_after(*slot)).take(count).collect::<Vec<_>>(),

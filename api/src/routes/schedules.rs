@@ -1,5 +1,6 @@
 //! Live agents' schedules, with the slots to come and those that got no run.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use weir_schemas::ir::TriggerKind;
 use weir_schemas::log::{AgentStatus, Missed};
@@ -8,10 +9,15 @@ use weir_workers::views::Views;
 
 use crate::call::Call;
 use crate::reply::Reply;
+use crate::route::{Route, get};
 
 const SHOWN_SLOTS: usize = 5;
 
-#[derive(Serialize)]
+pub fn routes() -> Vec<Route> {
+    vec![get("/v1/schedules", list, "List schedules, with their next and missed slots").lists::<ScheduledAgent>()]
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct ScheduledAgent {
     agent_id: Name,
     name: Name,
@@ -19,7 +25,7 @@ pub struct ScheduledAgent {
     schedules: Vec<ScheduleView>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ScheduleView {
     cron: String,
     timezone: String,
@@ -30,7 +36,7 @@ pub struct ScheduleView {
     missed: Vec<MissedSlots>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct MissedSlots {
     count: u64,
     first: Time,
@@ -39,7 +45,7 @@ pub struct MissedSlots {
     detail: String,
 }
 
-pub async fn list(call: Call) -> Reply {
+async fn list(call: Call) -> Reply {
     let views = call.views().await?;
     let found = views.scheduled_agents(&call.owner(), call.position_cursor()?, limits::PAGE_MOST + 1);
     call.page(found.into_iter().filter_map(|(position, id)| Some((position, view(&call, views, id)?))))

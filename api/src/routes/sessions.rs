@@ -4,22 +4,32 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::HeaderMap;
+use schemars::JsonSchema;
 use serde::Serialize;
 use weir_schemas::{Refusal, Time};
 
 use crate::call::Call;
 use crate::reply::{self, Reply};
+use crate::route::{Route, delete, post};
 use crate::sessions::{Kind, Pass};
 use crate::{Api, auth};
 
-#[derive(Serialize)]
+pub fn routes() -> Vec<Route> {
+    vec![
+        post("/v1/sign-in-links", create_link, "Make a one-time link to the console").answers::<SignInLink>(201),
+        post("/v1/sessions", create, "Start a session, with a key or a link's code").answers::<Session>(201),
+        delete("/v1/sessions/current", end, "End this session").answers_nothing(),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct SignInLink {
     /// To go after the server's address.
     path: String,
     expires_at: Time,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Session {
     /// Good wherever the key is.
     token: String,
@@ -31,7 +41,7 @@ fn needs_key() -> Refusal {
     Refusal::forbidden("only an API key can start a session or make a sign-in link")
 }
 
-pub async fn create_link(call: Call) -> Reply {
+async fn create_link(call: Call) -> Reply {
     if Kind::claimed_by(auth::bearer(&call.parts.headers)?).is_some() {
         return Err(needs_key().into());
     }
@@ -40,7 +50,7 @@ pub async fn create_link(call: Call) -> Reply {
 }
 
 /// The bearer is a key, or a link's code.
-pub async fn create(State(api): State<Arc<Api>>, headers: HeaderMap) -> Reply {
+async fn create(State(api): State<Arc<Api>>, headers: HeaderMap) -> Reply {
     let given = auth::bearer(&headers)?;
     let key = match Kind::claimed_by(given) {
         Some(Kind::Link) => {
@@ -60,7 +70,7 @@ pub async fn create(State(api): State<Arc<Api>>, headers: HeaderMap) -> Reply {
     reply::json(201, &Session { token: text, expires_at })
 }
 
-pub async fn end(call: Call) -> Reply {
+async fn end(call: Call) -> Reply {
     let given = auth::bearer(&call.parts.headers)?;
     if Kind::claimed_by(given).is_none() {
         return Err(Refusal::new(409, "not_a_session", "this is a key, which DELETE /v1/keys/{id} ends").into());

@@ -1,6 +1,8 @@
 //! What is live now, and how runs have ended lately.
 
+use schemars::JsonSchema;
 use serde::Serialize;
+use std::ops::RangeInclusive;
 use weir_schemas::log::RunStatus;
 use weir_schemas::reader::integer_within;
 use weir_schemas::time::MINUTE_MS;
@@ -10,8 +12,20 @@ use weir_workers::views::INTERVALS_MS;
 
 use crate::call::Call;
 use crate::reply::{self, Reply};
+use crate::route::{Route, get};
 
-#[derive(Serialize)]
+const COUNTS: RangeInclusive<u64> = 0..=limits::PAGE_MOST as u64;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/stats", show, "Count what is live, and how runs have ended")
+            .choice("interval", INTERVALS_MS)
+            .number("count", COUNTS)
+            .answers::<Stats>(200),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct Stats {
     live_agents: usize,
     queued_runs: usize,
@@ -24,7 +38,7 @@ pub struct Stats {
 }
 
 /// The runs that ended in it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Interval {
     start: Time,
     completed: u64,
@@ -32,9 +46,9 @@ pub struct Interval {
     cancelled: u64,
 }
 
-pub async fn show(call: Call) -> Reply {
+async fn show(call: Call) -> Reply {
     let interval_ms = call.choice("interval", INTERVALS_MS)?.unwrap_or(MINUTE_MS);
-    let count = call.parsed("count", |text| integer_within(text, 0..=limits::PAGE_MOST as u64))?.unwrap_or(60);
+    let count = call.parsed("count", |text| integer_within(text, COUNTS))?.unwrap_or(60);
     let (views, owner) = (call.views().await?, call.owner());
     let stats = tokio::task::block_in_place(|| Stats {
         live_agents: views.count_live_agents(&owner),

@@ -1,6 +1,8 @@
 //! A run as it stood after any of its events: its outline, and one step in full.
 
+use schemars::JsonSchema;
 use serde::Serialize;
+use std::ops::RangeInclusive;
 use tokio::task::block_in_place;
 use weir_engine::trace::{StepTrace, Trace, run_change};
 use weir_schemas::log::{Record, RunEvent};
@@ -9,30 +11,47 @@ use weir_schemas::{Raw, Refusal, cloud_event, limits};
 
 use super::runs;
 use crate::call::Call;
+use crate::openapi::CloudEvent;
 use crate::reply::{self, Reply};
+use crate::route::{Route, get};
 
-#[derive(Serialize)]
+const PLACES: RangeInclusive<u64> = 1..=u32::MAX as u64;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/runs/{id}/timeline", show, "Outline a run as it stood after one of its events")
+            .number("at", PLACES)
+            .answers::<Timeline>(200),
+        get("/v1/runs/{id}/steps/{step}", step, "Read one step, with its events")
+            .number("at", PLACES)
+            .answers::<StepHistory>(200),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct Timeline {
     /// How many events the run has by now.
     event_count: usize,
     /// How many of them `run` takes in.
     at: usize,
     /// The last of those.
+    #[schemars(with = "CloudEvent")]
     event: Raw,
     /// Its steps' `args` and `output` are null, and its large values are links.
     run: Trace,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct StepHistory {
     step: StepTrace,
     /// Its latest hundred, oldest first.
+    #[schemars(with = "Vec<CloudEvent>")]
     events: Vec<Raw>,
 }
 
 /// The run's first `?at=` records, of which there is at least one, and how many it has in all.
 async fn records_so_far(call: &Call) -> Result<(Vec<(u64, Record)>, usize), Refusal> {
-    let at = call.parsed("at", |text| integer_within(text, 1..=u32::MAX.into()))?;
+    let at = call.parsed("at", |text| integer_within(text, PLACES))?;
     let ((id, _), views) = (runs::find(call).await?, call.views().await?);
     let mut records = block_in_place(|| views.reader().run(id));
     let count = records.len();
@@ -45,7 +64,7 @@ fn fold(records: &[(u64, Record)]) -> Result<Trace, Refusal> {
     trace.ok_or_else(|| Refusal::new(500, "internal", "the run's first event does not create it"))
 }
 
-pub async fn show(call: Call) -> Reply {
+async fn show(call: Call) -> Reply {
     let (records, event_count) = records_so_far(&call).await?;
     let mut run = fold(&records)?;
     run.steps.iter_mut().flatten().for_each(|step| (step.args, step.output) = (None, None));
@@ -54,7 +73,7 @@ pub async fn show(call: Call) -> Reply {
     block_in_place(|| reply::json(200, &Timeline { event_count, at: records.len(), event, run }))
 }
 
-pub async fn step(call: Call) -> Reply {
+async fn step(call: Call) -> Reply {
     let ((records, _), id) = (records_so_far(&call).await?, call.param(1));
     let step = fold(&records)?.steps.into_iter().flatten().find(|step| step.id == id);
     let step = step.ok_or_else(|| Refusal::not_found("step", &id))?;

@@ -1,5 +1,6 @@
 //! Agents with the agents that they spawned.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use weir_schemas::log::AgentStatus;
 use weir_schemas::{Name, Time, limits};
@@ -7,12 +8,21 @@ use weir_workers::views::{Direction, EventReader, List};
 
 use crate::call::Call;
 use crate::reply::Reply;
+use crate::route::{Route, get};
 
 const SHOWN_CHILDREN: usize = 5;
 /// Descendants in one tree, which also bounds its depth.
 const SHOWN_DESCENDANTS: usize = 30;
 
-#[derive(Serialize)]
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/agent-trees", list, "List agents with their newest descendants")
+            .query("parent", "The agent whose children to list.")
+            .lists::<AgentTree>(),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct AgentTree {
     id: Name,
     name: Name,
@@ -27,7 +37,7 @@ pub struct AgentTree {
 }
 
 /// The children of `?parent=`; without it, the live agents that have no live parent.
-pub async fn list(call: Call) -> Reply {
+async fn list(call: Call) -> Reply {
     let (views, before) = (call.views().await?, call.position_cursor()?);
     let parent = match call.query("parent") {
         Some(parent) => Some(call.agent(&Name::from(parent)).await?.id),

@@ -3,6 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 use weir_schemas::Time;
 use weir_workers::Worker;
@@ -31,6 +33,12 @@ impl Key {
     }
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct KeySet {
+    /// Ed25519 keys, as RFC 8037 writes them.
+    keys: Vec<Value>,
+}
+
 /// The keys that are trusted now. The first one signs.
 pub struct KeyRing(Vec<Key>);
 
@@ -39,13 +47,13 @@ impl KeyRing {
         KeyRing(views.signing_keys().trusted(now).map(|number| Key::derive(worker, number)).collect())
     }
 
-    pub fn jwks(&self) -> Value {
+    pub fn jwks(&self) -> KeySet {
         let jwk = |key: &Key| {
             let mut jwk = key.public();
             (jwk["kid"], jwk["alg"], jwk["use"]) = (key.id().into(), "EdDSA".into(), "sig".into());
             jwk
         };
-        json!({"keys": self.0.iter().map(jwk).collect::<Vec<_>>()})
+        KeySet { keys: self.0.iter().map(jwk).collect() }
     }
 
     pub fn sign(&self, claims: &Value) -> String {

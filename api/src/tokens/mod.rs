@@ -17,6 +17,7 @@ use weir_workers::Worker;
 use weir_workers::views::Views;
 
 use self::jwt::KeyRing;
+pub use self::jwt::KeySet;
 
 /// What a token, or a credential, lets its holder do.
 pub struct Authority {
@@ -44,7 +45,7 @@ impl<'a> Issuer<'a> {
         Ok(Issuer { worker, views, keys, now_seconds: now.ms_since(Time(0)) / SECOND_MS })
     }
 
-    pub fn jwks(&self) -> Value {
+    pub fn jwks(&self) -> KeySet {
         self.keys.jwks()
     }
 

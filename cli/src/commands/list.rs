@@ -50,7 +50,7 @@ async fn from_server(client: Option<Client>) -> Result<Vec<Value>> {
         ),
         None => {
             output::say("No server is running, so no registered template is listed.");
-            (Vec::new(), Curated::ALL.iter().map(Curated::summary).collect())
+            (Vec::new(), Curated::ALL.iter().map(|curated| json!(curated.summary())).collect())
         }
     };
     for curated in curated {

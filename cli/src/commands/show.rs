@@ -30,7 +30,7 @@ pub async fn run(Options { name, common }: Options) -> Result<()> {
     let client = match (common.target.connect_if_running()?, Curated::find(&name)) {
         (Some(client), _) => client,
         (None, Ok(curated)) => {
-            let mut shown = curated.summary();
+            let mut shown = json!(curated.summary());
             shown["ir"] = curated.ir();
             common.present(&shown, super::install::print);
             return Ok(());

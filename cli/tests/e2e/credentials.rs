@@ -23,6 +23,7 @@ fn every_route_refuses_an_agent_unless_it_is_listed_here() {
     let open = [
         "GET /healthz",
         "GET /readyz",
+        "GET /openapi.json",
         "GET /.well-known/jwks.json",
         "POST /hooks/{agent}/{token}",
         "GET /v1/whoami",
@@ -39,11 +40,10 @@ fn every_route_refuses_an_agent_unless_it_is_listed_here() {
         "GET /v1/runs/{id}",
         "GET /v1/runs/{id}/events",
     ];
-    // From the router's source, so that a new route is covered without anyone thinking of it.
-    let table =
-        [include_str!("../../../api/src/routes/mod.rs"), r#""/v1/tasks" "/v1/reminders" "/v1/promises""#].concat();
-    let routes: Vec<&str> =
-        table.split('"').skip(1).filter(|text| text.starts_with('/') && *text != "/oauth/introspect").collect();
+    // From the description, so that a new route is covered without anyone thinking of it.
+    let described = weir.get("/openapi.json");
+    let routes: Vec<_> =
+        described["paths"].as_object().unwrap().keys().filter(|it| *it != "/oauth/introspect").collect();
     assert!(routes.len() > 50);
     for route in routes {
         let path =

@@ -46,6 +46,7 @@ mod model_servers;
 mod models;
 mod monitoring;
 mod nats_tools;
+mod openapi;
 mod outcomes;
 mod outside_broker;
 mod pods;

@@ -10,6 +10,7 @@ mod rule;
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::free_slots::{Slot, SlotSearch};
@@ -93,7 +94,7 @@ struct Part {
     also_at: Vec<Wall>,
 }
 
-#[derive(Clone, PartialEq, Debug, Serialize)]
+#[derive(Clone, PartialEq, Debug, Serialize, JsonSchema)]
 pub struct Occurrence {
     pub id: Name,
     pub title: String,

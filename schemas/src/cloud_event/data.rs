@@ -82,10 +82,8 @@ pub(super) fn write(event: &Event, data: Data) {
             data.field("tool", &draft.tool).field("args", &draft.args);
             data.optional("by", &draft.settled_by).optional("sent_run_id", &draft.sent_run_id)
         }
-        Event::Item { item, .. } => item.fields().iter().fold(data, |data, (key, value)| data.field(key, value)),
-        Event::PersonSaved { person, .. } => {
-            person.fields().iter().fold(data, |data, (key, value)| data.field(key, value))
-        }
+        Event::Item { item, .. } => data.fields_of(&item.fields()),
+        Event::PersonSaved { person, .. } => data.fields_of(&person.fields()),
         Event::PersonDeleted { id, .. } => data.field("id", id),
         Event::CommandRejected { command, refusal } => {
             data.field("command", command).field("status", &refusal.status).field("code", &refusal.code);

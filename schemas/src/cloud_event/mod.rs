@@ -62,6 +62,14 @@ impl<'a> ObjectWriter<'a> {
         }
     }
 
+    /// `object` has at least one field.
+    fn fields_of(&mut self, object: &impl Serialize) -> &mut Self {
+        let object = serde_json::to_vec(object).expect("weir's types serialize");
+        self.json.extend((self.json.last() != Some(&b'{')).then_some(b','));
+        self.json.extend_from_slice(&object[1..object.len() - 1]);
+        self
+    }
+
     fn close(self) {
         self.json.push(b'}');
     }

@@ -6,6 +6,7 @@ mod to_json;
 
 use minijinja::ErrorKind;
 pub use minijinja::Value;
+use serde_json::json;
 
 pub use self::environment::URL_RESERVED;
 pub use self::needs::Needs;
@@ -112,6 +113,7 @@ pub struct Expression(Source);
 impl Expression {
     /// A bare expression. Braces around it and a plain `true` or `false` are accepted, as people write both.
     pub fn read(node: &Node, needs: &mut Needs) -> Option<Expression> {
+        node.takes(|| json!({"type": "boolean"}));
         let text = if matches!(node.text(), "true" | "false") { node.text().to_owned() } else { node.string()? };
         node.check(Expression::compile(between_braces(text.trim()).unwrap_or(&text), &node.path, needs))
     }
@@ -301,7 +303,16 @@ pub struct Setting<T> {
 impl<T> Setting<T> {
     pub fn read(node: &Node, needs: &mut Needs, parse: fn(&str) -> Result<T, String>) -> Option<Setting<T>> {
         let setting = Setting { template: Template::read(node, needs)?, path: node.path.as_str().into(), parse };
-        if let Template::Literal(raw) = &setting.template {
+        if node.takes(|| json!({"type": "string"})) {
+            let number =
+                if parse("a").is_ok() { json!({"type": "number"}) } else { json!({"type": "integer", "minimum": 1}) };
+            if parse("1").is_ok() {
+                node.takes(|| number);
+            }
+        } else if node.text().starts_with(['[', '{', 't', 'f']) {
+            // Its JSON text would pass for a name.
+            node.string()?;
+        } else if let Template::Literal(raw) = &setting.template {
             node.check(parse(&plain_text(raw)))?;
         }
         Some(setting)

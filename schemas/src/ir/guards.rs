@@ -1,5 +1,6 @@
 //! What an agent may do by itself, and what it may spawn.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
@@ -10,7 +11,7 @@ use crate::time::parse_duration_ms;
 const DEFAULT_MAX_PER_RUN: u64 = 25;
 
 /// Ordered from least to most authority.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     Disabled,

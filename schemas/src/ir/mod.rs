@@ -6,7 +6,7 @@ mod step_reader;
 mod steps;
 mod triggers;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub use self::guards::{Delegation, Grant, Guards, Level};
 pub use self::model::{Model, Opening, read_messages};
@@ -43,6 +43,19 @@ pub struct Concurrency {
 pub trait Catalog {
     fn has_tool(&self, name: &str) -> bool;
     fn tool_names(&self) -> Vec<Name>;
+}
+
+/// For describing a reader, where no tool is unknown.
+pub struct EveryTool;
+
+impl Catalog for EveryTool {
+    fn has_tool(&self, _: &str) -> bool {
+        true
+    }
+
+    fn tool_names(&self) -> Vec<Name> {
+        Vec::new()
+    }
 }
 
 /// A document that is known to be a valid IR, and the name that it is stored under.
@@ -101,8 +114,8 @@ impl Program {
 }
 
 fn read_program(node: &Node, catalog: Option<&dyn Catalog>) -> Option<Program> {
-    let mut fields = node.fields()?;
-    if let Some(version) = fields.optional("schema_version").filter(|version| !is_version_one(version.text())) {
+    let mut fields = node.named("Ir")?.fields()?;
+    if let Some(version) = fields.optional("schema_version").filter(|version| !is_version_one(version)) {
         version.fault::<()>("must be 1");
     }
     fields.string("description");
@@ -118,8 +131,9 @@ fn read_program(node: &Node, catalog: Option<&dyn Catalog>) -> Option<Program> {
     })
 }
 
-fn is_version_one(text: &str) -> bool {
-    matches!(text.trim_matches('"'), "1" | "1.0")
+fn is_version_one(version: &Node) -> bool {
+    version.takes(|| json!({"enum": [1, "1", "1.0"]}));
+    matches!(version.text().trim_matches('"'), "1" | "1.0")
 }
 
 fn read_concurrency(mut fields: Fields) -> Concurrency {

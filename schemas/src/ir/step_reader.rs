@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use serde_json::json;
+
 use super::{Block, Catalog, EventWait, Model, Opening, Retry, Step, StepKind, Wake, read_messages};
 use crate::cloud_event::EventType;
 use crate::expression::{Expression, Needs, Setting, Template};
@@ -75,13 +77,14 @@ impl StepReader<'_> {
         if self.depth > limits::BLOCK_DEPTH {
             return node.fault(format!("blocks nest deeper than {} levels", limits::BLOCK_DEPTH)).unwrap_or_default();
         }
+        node.must_meet(|| json!({"minItems": 1}));
         let items = node.items();
         if items.as_ref().is_some_and(Vec::is_empty) {
             node.fault::<()>("needs at least one step");
         }
         self.depth += 1;
         let (mut steps, mut ids, mut held_back) = (Vec::new(), HashSet::new(), Vec::new());
-        for mut fields in items.iter().flatten().filter_map(Node::fields) {
+        for mut fields in items.iter().flatten().filter_map(|item| item.named("Step")?.fields()) {
             let id = fields.required("id").and_then(|node| {
                 let id = node.name()?;
                 if ids.insert(id.clone()) {
@@ -111,7 +114,7 @@ impl StepReader<'_> {
         let inherited = self.retry;
         let retry = fields.nested("retry").map_or(inherited, |fields| read_retry(fields, inherited));
         let offered = &KINDS[..KINDS.len() - usize::from(self.catalog.is_some())];
-        let Some(read_kind) = fields.required("type").and_then(|node| node.choice(offered)) else {
+        let Some(read_kind) = fields.tag("type", offered) else {
             fields.ignore_rest();
             return None;
         };
@@ -164,6 +167,12 @@ fn template_or(fields: &mut Fields, key: &'static str, needs: &mut Needs, defaul
     fields.optional(key).and_then(|node| Template::read(&node, needs)).unwrap_or(Template::Literal(default))
 }
 
+/// A list, or text that is to give one.
+fn list_template(node: &Node, needs: &mut Needs) -> Option<Template> {
+    node.takes(|| json!({"type": ["array", "string"]}));
+    Template::read(node, needs)
+}
+
 fn parse_timeout_ms(text: &str) -> Result<u64, String> {
     Some(parse_duration_ms(text)?).filter(|timeout_ms| *timeout_ms > 0).ok_or_else(|| "must be at least 1ms".to_owned())
 }
@@ -195,9 +204,9 @@ fn tool_name(reader: &StepReader, node: &Node) -> Option<Name> {
 }
 
 fn model(reader: &mut StepReader, fields: &mut Fields, needs: &mut Needs) -> Option<StepKind> {
-    let opening = match (fields.optional("prompt"), fields.optional("messages")) {
-        (Some(prompt), None) => Template::read(&prompt, needs).map(Opening::Prompt),
-        (None, Some(node)) => Template::read(&node, needs).and_then(|messages| {
+    let opening = match fields.either(["prompt", "messages"]) {
+        [Some(prompt), None] => Template::read(&prompt, needs).map(Opening::Prompt),
+        [None, Some(node)] => list_template(&node, needs).and_then(|messages| {
             if let Template::Literal(raw) = &messages {
                 node.check(read_messages(raw))?;
             }
@@ -223,20 +232,22 @@ fn reply(_: &mut StepReader, fields: &mut Fields, needs: &mut Needs) -> Option<S
 }
 
 fn sleep(_: &mut StepReader, fields: &mut Fields, needs: &mut Needs) -> Option<StepKind> {
-    match (fields.optional("for"), fields.optional("until")) {
-        (Some(node), None) => Setting::read(&node, needs, parse_duration_ms).map(Wake::After),
-        (None, Some(node)) => Setting::read(&node, needs, Time::parse).map(Wake::At),
+    match fields.either(["for", "until"]) {
+        [Some(node), None] => Setting::read(&node, needs, parse_duration_ms).map(Wake::After),
+        [None, Some(node)] => Setting::read(&node, needs, Time::parse).map(Wake::At),
         _ => fields.node.fault("a `sleep` step needs exactly one of `for` and `until`"),
     }
     .map(StepKind::Sleep)
 }
 
 fn wait(reader: &mut StepReader, fields: &mut Fields, needs: &mut Needs) -> Option<StepKind> {
-    match (fields.optional("signal"), fields.optional("event"), fields.optional("match")) {
-        (Some(signal), None, None) => Some(StepKind::Signal {
+    let [signal, event] = fields.either(["signal", "event"]);
+    let filter = if signal.is_none() || event.is_some() { fields.optional("match") } else { None };
+    match (signal, event) {
+        (Some(signal), None) => Some(StepKind::Signal {
             name: Setting::read(&signal, needs, |name| check_label(name).map(|()| name.into()))?,
         }),
-        (None, Some(event), filter) => {
+        (None, Some(event)) => {
             let mut needs = Needs::default();
             let filter = filter.and_then(|node| Expression::read(&node, &mut needs));
             reader.with_variables(&["event"], |reader| reader.check(&mut needs, &event));
@@ -262,7 +273,7 @@ fn spawn(_: &mut StepReader, fields: &mut Fields, needs: &mut Needs) -> Option<S
 }
 
 fn for_each(reader: &mut StepReader, fields: &mut Fields, needs: &mut Needs) -> Option<StepKind> {
-    let items = fields.required("items").and_then(|node| match Template::read(&node, needs)? {
+    let items = fields.required("items").and_then(|node| match list_template(&node, needs)? {
         Template::Literal(raw) if !raw.text().starts_with('[') => {
             node.fault("must be a list, or one {{ … }} that gives a list")
         }

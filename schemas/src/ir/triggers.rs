@@ -1,5 +1,7 @@
 //! What starts an agent's runs.
 
+use serde_json::json;
+
 use super::START_VARIABLES;
 use crate::cloud_event::EventType;
 use crate::cron::Cron;
@@ -103,11 +105,12 @@ fn mentions(message: &Message, name: &str) -> bool {
 
 pub(super) fn read_all(node: &Node) -> Vec<Trigger> {
     let mut schedule_ids = Vec::new();
+    node.must_meet(|| json!({"maxItems": limits::TRIGGERS_PER_AGENT}));
     let items = node.items().unwrap_or_default();
     if items.len() > limits::TRIGGERS_PER_AGENT {
         return node.fault(format!("has more than {} triggers", limits::TRIGGERS_PER_AGENT)).unwrap_or_default();
     }
-    items.iter().filter_map(|item| read_trigger(item.fields()?, &mut schedule_ids)).collect()
+    items.iter().filter_map(|item| read_trigger(item.named("Trigger")?.fields()?, &mut schedule_ids)).collect()
 }
 
 fn read_trigger(mut fields: Fields, schedule_ids: &mut Vec<Digest>) -> Option<Trigger> {
@@ -127,7 +130,7 @@ fn read_trigger(mut fields: Fields, schedule_ids: &mut Vec<Digest>) -> Option<Tr
     let when = fields.optional("when").and_then(|node| Expression::read(&node, &mut needs));
     let dedupe = fields.optional("dedupe").and_then(|node| Expression::read(&node, &mut needs));
     needs.check(&fields.node, START_VARIABLES);
-    let Some(read_kind) = fields.required("kind").and_then(|node| node.choice(KINDS)) else {
+    let Some(read_kind) = fields.tag("kind", KINDS) else {
         fields.ignore_rest();
         return None;
     };
@@ -160,8 +163,7 @@ fn read_schedule(fields: &mut Fields) -> Option<TriggerKind> {
 fn read_filter(fields: Fields) -> MessageFilter {
     let mut fields = fields.empty_is_absent();
     let mut one_or_many = |key| {
-        let Some(node) = fields.optional(key) else { return Vec::new() };
-        let items = if node.text().starts_with('[') { node.items().unwrap_or_default() } else { vec![node] };
+        let items = fields.optional(key).map(Node::one_or_many).unwrap_or_default();
         items.iter().filter_map(|item| Some(item.label()?.as_str().to_lowercase().into())).collect()
     };
     MessageFilter {

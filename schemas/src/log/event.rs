@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Agent, ApiKey, Consent, Provenance, RelationChanges, RunEvent, Setup, SigningKeys};
@@ -181,7 +182,7 @@ pub struct Missed {
     pub reason: Failure,
 }
 
-#[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Draft {
     pub id: Id,
     pub tenant_id: Option<Name>,
@@ -197,7 +198,7 @@ pub struct Draft {
     pub sent_run_id: Option<Id>,
 }
 
-#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DraftStatus {
     Pending,
@@ -295,7 +296,7 @@ pub enum Resource {
 }
 
 /// What an import did to the calendar's entries.
-#[derive(Clone, Copy, PartialEq, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Tally {
     pub created: u64,
     pub updated: u64,
@@ -309,7 +310,7 @@ pub struct Change {
     pub action: ChangeAction,
 }
 
-#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeAction {
     Create,

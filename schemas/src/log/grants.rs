@@ -1,12 +1,13 @@
 //! What agents are granted beyond their setup: users' consents, relations, and the keys that sign their tokens.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::registry::Relation;
 use crate::{Digest, Id, Name, Time, limits};
 
 /// One user's word on agents of one type spawning agents of another.
-#[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Consent {
     pub id: Id,
     pub tenant_id: Option<Name>,
@@ -23,7 +24,7 @@ pub struct Consent {
     pub decided_by: Option<Name>,
 }
 
-#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ConsentStatus {
     Pending,

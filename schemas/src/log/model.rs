@@ -1,5 +1,6 @@
 //! What the log holds of a conversation with a model. Each message is in one event, and no turn repeats another's.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -17,7 +18,7 @@ pub struct Prompt {
     pub output_schema: Option<Digest>,
 }
 
-#[derive(Clone, Copy, PartialEq, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Tokens {
     pub input: u64,
     pub output: u64,

@@ -69,8 +69,7 @@ impl McpConnection {
             });
             Some(text)
         };
-        let Some(is_stdio) = fields.required("kind").and_then(|kind| kind.choice(&[("stdio", true), ("http", false)]))
-        else {
+        let Some(is_stdio) = fields.tag("kind", &[("stdio", true), ("http", false)]) else {
             fields.ignore_rest();
             return None;
         };

@@ -59,7 +59,7 @@ impl Tool {
     /// Also takes the documents that weir writes itself.
     pub(crate) fn read_stored(node: &Node, home: &Name) -> Option<Tool> {
         let document = node.document()?;
-        let mut fields = node.fields()?;
+        let mut fields = node.named("Tool")?.fields()?;
         let name = fields.required("name").and_then(|node| node.name());
         fields.string("description");
         let tenants = fields.optional("tenants").map_or_else(|| vec![home.clone()], |node| Tool::read_tenants(&node));
@@ -84,7 +84,10 @@ impl Tool {
     }
 
     pub(crate) fn read_tenants(node: &Node) -> Vec<Name> {
-        node.list(|item| if item.text() == r#""*""# { Some(ALL_TENANTS.into()) } else { item.name() })
+        node.list(|mut item| match item.has_form(|item| item.text() == r#""*""#) {
+            true => item.choice(&[(ALL_TENANTS, ALL_TENANTS)]).map(Name::from),
+            false => item.name(),
+        })
     }
 
     pub fn compiled(&self) -> Result<&Compiled, Failure> {

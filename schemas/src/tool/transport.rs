@@ -52,7 +52,9 @@ impl Transport {
             ("rest", read_rest),
             ("mcp", |fields| Some(Transport::Mcp(Box::new(McpTool::read(fields)?)))),
         ];
-        match fields.required("kind").and_then(|node| node.choice(KINDS)) {
+        // Only weir itself writes the last.
+        let offered = &KINDS[..KINDS.len() - usize::from(fields.node.is_surveyed())];
+        match fields.tag("kind", offered) {
             Some(read_kind) => read_kind(&mut fields),
             None => {
                 fields.ignore_rest();

@@ -1,6 +1,7 @@
 //! Tasks, reminders and promises. Each is a title that someone has to act on by some time, so they share one type.
 
 use jiff::civil::Date;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,7 +22,7 @@ pub enum ItemKind {
     Promise,
 }
 
-#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ItemStatus {
     Open,
@@ -68,6 +69,39 @@ pub struct Item {
     pub updated_at: Time,
     /// How many runs triggered one another to make it.
     pub hops: u8,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ItemFields<'a> {
+    id: Id,
+    title: &'a str,
+    notes: &'a Option<String>,
+    /// Of a task or a reminder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    assignee: Option<&'a Option<Name>>,
+    /// Who made a promise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    person: Option<&'a Option<Name>>,
+    status: ItemStatus,
+    /// A time, or a date.
+    due_at: Option<String>,
+    thread_id: &'a Option<Name>,
+    message_id: &'a Option<Name>,
+    dedupe_key: &'a Option<Name>,
+    created_by: &'a Name,
+    created_at: Time,
+    updated_at: Time,
+    /// The tasks and promises that a reminder is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    about: Option<&'a [Id]>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Item")]
+pub struct ItemView<'a> {
+    #[serde(flatten)]
+    fields: ItemFields<'a>,
+    tenant_id: &'a Option<Name>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -198,31 +232,31 @@ impl Item {
     }
 
     /// As routes, events and tools show it.
-    pub fn fields(&self) -> Vec<(&'static str, Value)> {
-        let due = self.due.map(|due| match due {
-            Due::At(time) => time.to_string(),
-            Due::On(date) => date.to_string(),
-        });
-        let mut fields = vec![
-            ("id", json!(self.id)),
-            ("title", json!(self.title)),
-            ("notes", json!(self.notes)),
-            (self.kind.person_field(), json!(self.person)),
-            ("status", json!(self.status)),
-            ("due_at", json!(due)),
-            ("thread_id", json!(self.thread_id)),
-            ("message_id", json!(self.message_id)),
-            ("dedupe_key", json!(self.dedupe_key)),
-            ("created_by", json!(self.created_by)),
-            ("created_at", json!(self.created_at)),
-            ("updated_at", json!(self.updated_at)),
-        ];
-        fields.extend((self.kind == ItemKind::Reminder).then(|| ("about", json!(self.about))));
-        fields
+    pub fn fields(&self) -> ItemFields<'_> {
+        let is_promise = self.kind == ItemKind::Promise;
+        ItemFields {
+            id: self.id,
+            title: &self.title,
+            notes: &self.notes,
+            assignee: (!is_promise).then_some(&self.person),
+            person: is_promise.then_some(&self.person),
+            status: self.status,
+            due_at: self.due.map(|due| match due {
+                Due::At(time) => time.to_string(),
+                Due::On(date) => date.to_string(),
+            }),
+            thread_id: &self.thread_id,
+            message_id: &self.message_id,
+            dedupe_key: &self.dedupe_key,
+            created_by: &self.created_by,
+            created_at: self.created_at,
+            updated_at: self.updated_at,
+            about: (self.kind == ItemKind::Reminder).then_some(&self.about),
+        }
     }
 
     pub fn view(&self) -> Value {
-        self.fields().into_iter().chain([("tenant_id", json!(self.tenant))]).collect()
+        json!(ItemView { fields: self.fields(), tenant_id: &self.tenant })
     }
 }
 
@@ -260,7 +294,7 @@ impl NewItem {
 
 /// One id, or a list of them.
 fn read_ids(node: Node) -> Option<Vec<Id>> {
-    let nodes = if node.text().starts_with('[') { node.items()? } else { vec![node.clone()] };
+    let nodes = node.clone().one_or_many();
     if nodes.len() > limits::PAGE_MOST {
         return node.fault(format!("has more than {} ids", limits::PAGE_MOST));
     }

@@ -6,9 +6,9 @@ mod person;
 pub mod phrases;
 pub mod words;
 
-pub use self::item::{Due, Item, ItemChange, ItemEdit, ItemKind, ItemStatus, NewItem};
+pub use self::item::{Due, Item, ItemChange, ItemEdit, ItemKind, ItemStatus, ItemView, NewItem};
 pub use self::moment::Today;
-pub use self::person::{Person, PersonEdit};
+pub use self::person::{Person, PersonEdit, PersonFields};
 use crate::Name;
 use crate::reader::{Fields, Node};
 
@@ -21,7 +21,7 @@ pub fn handle(name: &str) -> Name {
 pub type Clearable<T> = Option<Option<T>>;
 
 fn clearable<T>(fields: &mut Fields, key: &'static str, read: impl FnOnce(Node) -> Option<T>) -> Clearable<T> {
-    fields.present(key).map(|node| if matches!(node.text(), "null" | r#""""#) { None } else { read(node) })
+    fields.present(key).map(|node| if node.is_blank() { None } else { read(node) })
 }
 
 fn change<T>(field: &mut T, value: Option<T>) {

@@ -1,7 +1,7 @@
 //! Who a sender or an assignee is.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::{Clearable, change, clearable, read_text};
 use crate::reader::{Fields, Node};
@@ -31,6 +31,18 @@ pub struct PersonEdit {
     timezone: Clearable<Name>,
 }
 
+/// A person as routes, events and tools show one.
+#[derive(Serialize, JsonSchema)]
+pub struct PersonFields<'a> {
+    id: &'a Name,
+    name: &'a Name,
+    email: &'a Option<Name>,
+    aliases: &'a [Name],
+    vip: bool,
+    notes: &'a Option<String>,
+    timezone: &'a Option<Name>,
+}
+
 impl Person {
     /// Someone who is known only by what they are called in a message or a task.
     pub fn unrecorded(id: &Name) -> Person {
@@ -51,16 +63,9 @@ impl Person {
         self
     }
 
-    pub fn fields(&self) -> [(&'static str, Value); 7] {
-        [
-            ("id", json!(self.id)),
-            ("name", json!(self.display_name())),
-            ("email", json!(self.email)),
-            ("aliases", json!(self.aliases)),
-            ("vip", json!(self.vip)),
-            ("notes", json!(self.notes)),
-            ("timezone", json!(self.timezone)),
-        ]
+    pub fn fields(&self) -> PersonFields<'_> {
+        let Person { id, email, aliases, vip, notes, timezone, .. } = self;
+        PersonFields { id, name: self.display_name(), email, aliases, vip: *vip, notes, timezone }
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 
+use serde_json::json;
+
 use super::Workspace;
 use crate::Name;
 use crate::reader::{Fields, Node, check_label};
@@ -55,7 +57,10 @@ impl Compute {
         });
         let command = fields.optional("command").and_then(|argv| match argv.text() {
             "[]" => argv.fault("must name a program"),
-            _ => Some(argv.list(read_text)),
+            _ => {
+                argv.must_meet(|| json!({"minItems": 1}));
+                Some(argv.list(read_text))
+            }
         });
         let timeout_ms = fields.optional("timeout").and_then(|node| match node.parsed(parse_duration_ms)? {
             0 => node.fault("must be longer than 0"),
@@ -77,6 +82,7 @@ impl Compute {
 }
 
 fn read_runtime((name, version): (Name, Node)) -> Option<Requirement> {
+    version.takes(|| json!({"type": ["string", "integer"]}));
     let text = match version.text().parse::<f64>() {
         Ok(_) if version.text().contains('.') => return version.fault("must be in quotes, or 1.20 would read as 1.2"),
         Ok(_) => version.text().to_owned(),

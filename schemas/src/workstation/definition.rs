@@ -46,15 +46,16 @@ impl Definition {
         if node.text().len() > limits::DEFINITION_BYTES {
             return node.fault(format!("is larger than {} KiB", limits::DEFINITION_BYTES >> 10));
         }
-        let entries = node.entries()?;
-        let has = |key: &str| entries.iter().any(|(name, _)| name == key);
-        let is_worker = has("worker") || (!has("harness") && WORKER_FORM.into_iter().any(has));
+        let mut node = node.named("Definition")?;
+        let is_worker = node.has_form(|root| {
+            root.has("worker") || (!root.has("harness") && WORKER_FORM.into_iter().any(|key| root.has(key)))
+        });
         let ([head, given, place], other_form) =
             if is_worker { (WORKER_FORM, HARNESS_FORM) } else { (HARNESS_FORM, WORKER_FORM) };
 
         let mut root = node.fields()?;
         let mut refuse = |key, message: String| {
-            has(key).then(|| root.present(key)?.fault::<()>(message));
+            node.has(key).then(|| root.present(key)?.fault::<()>(message));
         };
         refuse("iam", "is no part of a definition: who you are comes from `weir login`, and a role from `--as`".into());
         for (foreign, own) in other_form.into_iter().zip([head, given, place]) {

@@ -58,7 +58,10 @@ class Server:
 
 
 class Proxy(ThreadingHTTPServer):
-    """Serves weir under /weir. Each of `faults` spoils one request: `lose` its answer, or answer with a status."""
+    """Serves weir under /weir. Each of `faults` spoils one request.
+
+    It is `lose` for the answer, a status to answer with, or a function to call before a stream is cut off unread.
+    """
 
     def __init__(self, server):
         super().__init__(("127.0.0.1", 0), Forward)
@@ -77,6 +80,12 @@ class Forward(BaseHTTPRequestHandler):
         with contextlib.closing(http.client.HTTPConnection(self.server.target)) as upstream:
             upstream.request(self.command, self.path.removeprefix("/weir"), body, dict(self.headers))
             response = upstream.getresponse()
+            if callable(fault):
+                fault()
+                return self.answer(response.status, response.getheaders(), b"")
+            if self.headers["Accept"] == "text/event-stream":
+                headers = [header for header in response.getheaders() if header[0] != "transfer-encoding"]
+                return self.answer(response.status, headers, response.readline() + response.readline())
             content = response.read()
         if fault != "lose":
             self.answer(response.status, response.getheaders(), content)

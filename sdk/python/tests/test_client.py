@@ -176,3 +176,11 @@ def test_events_resume_across_a_restart_with_none_lost_or_repeated(weir, server)
         reading.result(60)
     assert [event.id for event in seen] == [event["id"] for event in weir.items(f"/v1/agents/{agent.id}/events")][:-1]
     assert [event.type for event in seen].count("run.completed") == 2
+
+
+def test_a_stream_of_the_latest_that_breaks_before_its_first_event_misses_nothing(weir, server, proxy):
+    agent = weir.create_agent(ECHO)
+    weir.run(agent.id, "too early")
+    proxy.faults.append(lambda: weir.run(agent.id, "in the gap"))
+    events = WeirClient(proxy.url, server.key).events(agent=agent.id, type="run.completed", after="latest")
+    assert next(events).data["output"] == "in the gap"

@@ -54,8 +54,8 @@ const POLL_MS = 60_000;
 
 /** Whether the run has ended, or only a person can move it. */
 export function isSettled(run: weir.Run): boolean {
-  const forPeople = ["approval", "consent", "resolution", "parked"];
-  return run.endedAt !== null || run.waitingFor.some((wait) => forPeople.includes(wait.kind));
+  const passing = ["timer", "retry", "signal", "event", "child", "slot", "worker", "paused"];
+  return run.endedAt !== null || run.waitingFor.some((wait) => !passing.includes(wait.kind));
 }
 
 /** A connection to one server. `agent` is always an agent's id or its key. */
@@ -215,11 +215,11 @@ export class WeirClient {
     return this.#call("POST", path`/v1/runs/${runId}/signals/${name}`, { ...options, body });
   }
 
-  /** Says what came of a write whose outcome is unknown. */
+  /** Says what came of a write whose outcome is unknown. With `attempt`, it is refused if another is in doubt. */
   async resolve(
     runId: string,
     outcome: "done" | "retry" | "failed",
-    fields?: { step?: string; output?: unknown },
+    fields?: { step?: string; attempt?: number; output?: unknown },
   ): Promise<weir.Run> {
     return this.#call("POST", path`/v1/runs/${runId}/resolve`, { body: { ...fields, outcome } });
   }

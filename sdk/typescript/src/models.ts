@@ -60,6 +60,8 @@ export interface Agent {
   relations: { resource: string; relation: string; subject: string }[];
   host: string | null;
   address: string | null;
+  supportsChat: boolean;
+  workstation: JsonObject | null;
   createdAt: string;
 }
 
@@ -103,6 +105,7 @@ export interface Wait {
   name?: string;
   key?: string | null;
   host?: string | null;
+  attempt?: number;
   reason?: string;
   error?: Failure;
 }

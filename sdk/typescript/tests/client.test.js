@@ -67,7 +67,7 @@ test("waiting ends at its timeout or its signal", async () => {
 });
 
 test("a lost answer is asked for again and the write happens once", async (t) => {
-  const [agent, proxy] = [await weir.createAgent(ECHO), await startProxy(t, "lose", "cut")];
+  const [agent, proxy] = [await weir.createAgent(ECHO), await startProxy(t, "lose", async () => {})];
   const run = await server.client({ url: proxy.url }).run(agent.id, { n: 1 });
   assert.deepEqual([proxy.keys.length, new Set(proxy.keys).size], [3, 1]);
   assert.deepEqual(ids(await all(weir.runs({ agent: agent.id }))), [run.id]);
@@ -136,6 +136,14 @@ test("the local server is found, and its key goes nowhere else", async (t) => {
 
 test("a signal ends the events", async () => {
   assert.deepEqual(await all(weir.events({ after: "latest", signal: AbortSignal.timeout(100) })), []);
+});
+
+test("a stream of the latest that breaks before its first event misses nothing", { timeout: 60_000 }, async (t) => {
+  const agent = await weir.createAgent(ECHO);
+  await weir.run(agent.id, "too early");
+  const { url } = await startProxy(t, () => weir.run(agent.id, "in the gap"));
+  const events = server.client({ url }).events({ agent: agent.id, type: "run.completed", after: "latest" });
+  assert.equal((await first(events)).data.output, "in the gap");
 });
 
 test("events resume across a restart with none lost or repeated", async () => {

@@ -71,7 +71,10 @@ after(async () => {
   rmSync(server.data, { recursive: true });
 });
 
-/** Serves weir under /weir. Each of `faults` spoils one request: "lose" its answer, "cut" it short, or a status. */
+/**
+ * Serves weir under /weir. Each of `faults` spoils one request: it is "lose" for the answer, a status to answer with, or
+ * a function to wait for before the answer is cut off after its headers.
+ */
 export async function startProxy(test, ...faults) {
   const keys = [];
   const proxy = createServer((incoming, outgoing) => {
@@ -83,7 +86,7 @@ export async function startProxy(test, ...faults) {
       outgoing.on("close", () => answer.destroy());
       if (fault === "lose") return outgoing.destroy();
       outgoing.writeHead(answer.statusCode, answer.headers);
-      if (fault === "cut") return outgoing.write(":", () => outgoing.socket.end());
+      if (fault) return outgoing.write(":", () => fault().then(() => outgoing.socket.end()));
       outgoing.flushHeaders();
       answer.pipe(outgoing);
     });

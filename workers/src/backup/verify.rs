@@ -1,6 +1,7 @@
 //! Checks the chain of frames, the objects that it names, and this worker's views.
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
@@ -15,7 +16,7 @@ use crate::views::Audit;
 /// They would share a folder.
 static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct Findings {
     frames: u64,
     events: u64,
@@ -23,7 +24,8 @@ pub struct Findings {
     faults: Vec<Fault>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "LogFault")]
 struct Fault {
     part: &'static str,
     message: String,

@@ -193,10 +193,16 @@ class WeirClient:
         return self._call(Run, "POST", target, body, idempotency_key=idempotency_key)
 
     def resolve(
-        self, run_id: str, outcome: Literal["done", "retry", "failed"], *, step: str | None = None, output: Any = None
+        self,
+        run_id: str,
+        outcome: Literal["done", "retry", "failed"],
+        *,
+        step: str | None = None,
+        attempt: int | None = None,
+        output: Any = None,
     ) -> Run:
-        """Says what came of a write whose outcome is unknown."""
-        body = given(outcome=outcome, step=step, output=output)
+        """Says what came of a write whose outcome is unknown. With `attempt`, it is refused if another is in doubt."""
+        body = given(outcome=outcome, step=step, attempt=attempt, output=output)
         return self._call(Run, "POST", path("/v1/runs/{}/resolve", run_id), body)
 
     def replay(self, run_id: str, ir: Document | None = None) -> Replay:

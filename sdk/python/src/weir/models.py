@@ -58,6 +58,8 @@ class Agent(Struct):
     relations: list[dict[str, str]]
     host: str | None
     address: str | None
+    supports_chat: bool
+    workstation: JsonObject | None
     created_at: datetime
 
 
@@ -109,6 +111,7 @@ class Wait(Struct):
     name: str | None = None
     key: str | None = None
     host: str | None = None
+    attempt: int | None = None
     reason: str | None = None
     error: Failure | None = None
 
@@ -135,8 +138,8 @@ class Run(Struct):
     @property
     def is_settled(self) -> bool:
         """Whether it has ended, or only a person can move it."""
-        for_people = ("approval", "consent", "resolution", "parked")
-        return self.ended_at is not None or any(wait.kind in for_people for wait in self.waiting_for)
+        passing = ("timer", "retry", "signal", "event", "child", "slot", "worker", "paused")
+        return self.ended_at is not None or any(wait.kind not in passing for wait in self.waiting_for)
 
 
 class Divergence(Struct):

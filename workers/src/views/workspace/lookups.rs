@@ -2,18 +2,22 @@
 
 use std::cmp::Reverse;
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
-use serde_json::json;
 use weir_engine::rows::Row;
 use weir_schemas::log::{Event, encode};
-use weir_schemas::workspace::{Item, ItemChange, ItemKind, ItemStatus, Person, handle, words};
+use weir_schemas::workspace::{Item, ItemChange, ItemKind, ItemStatus, Person, PersonFields, handle, words};
 use weir_schemas::{Id, Name, Time};
 
 use super::{Activity, Key, Side, prefix, value};
 use crate::views::{Direction, List, Owner, Views};
 
 /// A person, with what they have sent under any of their names.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Person")]
 pub struct Known {
+    #[serde(flatten, serialize_with = "shown")]
+    #[schemars(with = "PersonFields<'static>")]
     pub person: Person,
     pub message_count: u64,
     pub last_message_at: Option<Time>,
@@ -41,11 +45,8 @@ impl Known {
     }
 }
 
-impl Serialize for Known {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let sent = [("message_count", json!(self.message_count)), ("last_message_at", json!(self.last_message_at))];
-        serializer.collect_map(self.person.fields().into_iter().chain(sent))
-    }
+fn shown<S: Serializer>(person: &Person, serializer: S) -> Result<S::Ok, S::Error> {
+    person.fields().serialize(serializer)
 }
 
 impl Views {

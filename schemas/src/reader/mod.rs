@@ -1,5 +1,8 @@
 //! Reads a JSON document and reports all its faults at once, each at its place.
 
+mod outline;
+mod survey;
+
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fmt;
@@ -7,15 +10,18 @@ use std::ops::RangeInclusive;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::names::{check_name, did_you_mean, excerpt};
+use self::survey::Survey;
+pub use self::survey::describe;
+use crate::names::{NAME_PATTERN, check_name, did_you_mean, excerpt};
 use crate::{Fault, Name, Raw, limits};
 
 /// Runs `reader` over a document. Any fault makes the whole read fail, so readers carry on past one.
 pub fn read<T>(document: &Raw, reader: impl FnOnce(Node) -> Option<T>) -> Result<T, Vec<Fault>> {
     let faults = RefCell::new(Vec::new());
-    let value = reader(Node { value: document.as_raw_value(), path: String::new(), faults: &faults });
+    let value = reader(Node { value: document.as_raw_value(), path: String::new(), faults: &faults, survey: None });
     let faults = faults.into_inner();
     value.filter(|_| faults.is_empty()).ok_or(faults)
 }
@@ -26,10 +32,13 @@ pub struct Node<'a> {
     value: &'a RawValue,
     pub path: String,
     faults: &'a RefCell<Vec<Fault>>,
+    /// Present if there is no document, and the reader is being [described](describe).
+    survey: Option<&'a RefCell<Survey>>,
 }
 
 impl<'a> Node<'a> {
     pub fn fault<T>(&self, message: impl Into<String>) -> Option<T> {
+        self.note(|place| place.has_fault = true);
         self.report(self.path.clone(), message);
         None
     }
@@ -76,20 +85,38 @@ impl<'a> Node<'a> {
         serde_json::from_str(self.text()).ok().or_else(wrong)
     }
 
+    pub fn is_null(&self) -> bool {
+        !self.note(|place| place.takes_null = true) && self.text() == "null"
+    }
+
+    /// Whether it is `null` or `""`.
+    pub fn is_blank(&self) -> bool {
+        self.is_null() || (!self.note(|place| place.takes_empty_text = true) && self.text() == r#""""#)
+    }
+
+    /// Whether it is an object with this key.
+    pub fn has(&self, key: &str) -> bool {
+        serde_json::from_str(self.text()).is_ok_and(|Entries(entries)| entries.iter().any(|(name, _)| name == key))
+    }
+
     pub fn string(&self) -> Option<String> {
-        self.expect("a string")
+        if self.takes(|| json!({"type": "string"})) { Some("a".to_owned()) } else { self.expect("a string") }
     }
 
     pub fn boolean(&self) -> Option<bool> {
-        self.expect("true or false")
+        self.takes(|| json!({"type": "boolean"}));
+        self.fork("flag", 2).map(|option| option == 1).or_else(|| self.expect("true or false"))
     }
 
     pub fn integer(&self, range: RangeInclusive<u64>) -> Option<u64> {
-        self.check(integer_within(self.text(), range))
+        match self.takes(|| json!({"type": "integer", "minimum": range.start(), "maximum": range.end()})) {
+            true => Some(*range.end()),
+            false => self.check(integer_within(self.text(), range)),
+        }
     }
 
-    pub fn parsed<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
-        self.check(parse(&self.string()?))
+    pub fn parsed<T>(&self, mut parse: impl FnMut(&str) -> Result<T, String>) -> Option<T> {
+        if self.is_surveyed() { self.parse_sample(parse) } else { self.check(parse(&self.string()?)) }
     }
 
     pub fn checked(&self, check: fn(&str) -> Result<(), String>) -> Option<Name> {
@@ -97,20 +124,25 @@ impl<'a> Node<'a> {
     }
 
     pub fn name(&self) -> Option<Name> {
+        self.takes(|| json!({"type": "string", "pattern": NAME_PATTERN, "maxLength": limits::NAME_BYTES}));
         self.checked(check_name)
     }
 
     /// Any text that is short and not empty.
     pub fn label(&self) -> Option<Name> {
+        self.takes(|| json!({"type": "string", "maxLength": limits::LABEL_BYTES}));
         self.checked(check_label)
     }
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
-        self.parsed(|given| choose(given, choices))
+        self.takes(|| json!({"type": "string", "enum": choices.iter().map(|(name, _)| name).collect::<Vec<_>>()}));
+        let surveyed = self.fork("choice", choices.len()).map(|option| choices[option].1);
+        surveyed.or_else(|| self.parsed(|given| choose(given, choices)))
     }
 
     pub fn items(&self) -> Option<Vec<Node<'a>>> {
-        let items: Vec<&RawValue> = self.expect("a list")?;
+        let is_surveyed = self.note(|place| place.items = Some(self.child("0", self.value).path));
+        let items: Vec<&RawValue> = if is_surveyed { vec![self.value] } else { self.expect("a list")? };
         Some(items.into_iter().enumerate().map(|(index, value)| self.child(&index.to_string(), value)).collect())
     }
 
@@ -118,13 +150,21 @@ impl<'a> Node<'a> {
         self.items().into_iter().flatten().filter_map(read_item).collect()
     }
 
+    /// A list's items, or else the value itself.
+    pub fn one_or_many(mut self) -> Vec<Node<'a>> {
+        if self.has_form(|node| !node.text().starts_with('[')) { vec![self] } else { self.items().unwrap_or_default() }
+    }
+
     pub fn entries(&self) -> Option<Vec<(Name, Node<'a>)>> {
-        let entries = self.unique_entries()?.into_iter();
-        Some(entries.map(|(key, value)| (key.clone(), self.child(&key, value))).collect())
+        let is_surveyed = self.note(|place| place.values = Some(self.child("a", self.value).path));
+        let entries = if is_surveyed { vec![("a".into(), self.value)] } else { self.unique_entries()? };
+        Some(entries.into_iter().map(|(key, value)| (key.clone(), self.child(&key, value))).collect())
     }
 
     pub fn fields(&self) -> Option<Fields<'a>> {
-        Some(Fields { entries: self.unique_entries()?, node: self.clone(), known: Vec::new(), empty_is_absent: false })
+        let is_surveyed = self.note(|place| _ = place.keys.get_or_insert_default());
+        let entries = if is_surveyed { Vec::new() } else { self.unique_entries()? };
+        Some(Fields { entries, node: self.clone(), known: Vec::new(), empty_is_absent: false })
     }
 
     fn unique_entries(&self) -> Option<Vec<(Name, &'a RawValue)>> {
@@ -140,7 +180,7 @@ impl<'a> Node<'a> {
 
     fn child(&self, key: &str, value: &'a RawValue) -> Node<'a> {
         let key = if key.contains(['~', '/']) { &key.replace('~', "~0").replace('/', "~1") } else { key };
-        Node { value, path: [&self.path, "/", key].concat(), faults: self.faults }
+        Node { value, path: [&self.path, "/", key].concat(), ..*self }
     }
 }
 
@@ -193,15 +233,27 @@ impl<'a> Fields<'a> {
     /// The field, even if it is `null`.
     pub fn present(&mut self, key: &'static str) -> Option<Node<'a>> {
         self.known.push(key);
-        self.entries.iter().find(|(name, _)| name == key).map(|(_, value)| self.node.child(key, value))
+        let found = || self.entries.iter().find(|(name, _)| name == key).map(|(_, value)| self.node.child(key, value));
+        self.surveyed(key, false).or_else(found)
     }
 
     pub fn optional(&mut self, key: &'static str) -> Option<Node<'a>> {
-        self.present(key).filter(|node| node.text() != "null" && !(self.empty_is_absent && node.text() == r#""""#))
+        self.present(key).filter(|node| !if self.empty_is_absent { node.is_blank() } else { node.is_null() })
     }
 
     pub fn required(&mut self, key: &'static str) -> Option<Node<'a>> {
-        self.optional(key).or_else(|| self.node.child(key, self.node.value).fault("is required"))
+        let found = self.surveyed(key, true).or_else(|| self.optional(key));
+        found.or_else(|| self.node.child(key, self.node.value).fault("is required"))
+    }
+
+    /// A survey's stand-in has every key.
+    fn surveyed(&self, key: &'static str, is_required: bool) -> Option<Node<'a>> {
+        let field = self.node.is_surveyed().then(|| self.node.child(key, self.node.value))?;
+        self.node.note(|place| place.ask(key, &field.path, is_required));
+        if is_required && self.empty_is_absent {
+            field.must_meet(|| json!({"minLength": 1}));
+        }
+        Some(field)
     }
 
     pub fn string(&mut self, key: &'static str) -> Option<String> {
