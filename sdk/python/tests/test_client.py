@@ -11,6 +11,7 @@ import weir as sdk
 from weir import WeirClient
 
 AWKWARD = "a/b?c=d&e#f %2F+é\u2028{}"
+TRACE = f"00-{'1' * 32}-{'2' * 16}-01"
 FILE_TASK = {"type": "tool", "tool": "create_task", "args": {"title": "x"}}
 
 
@@ -104,6 +105,28 @@ def test_a_callers_own_key_names_one_write(weir):
     with pytest.raises(sdk.ConflictError) as raised:
         weir.start_run(agent.id, 2, idempotency_key=AWKWARD + "\r\n")
     assert raised.value.code == "idempotency_conflict"
+
+
+def test_a_key_goes_as_curl_would_send_it(weir, server, proxy):
+    WeirClient(proxy.url, server.key).create_agent(ECHO, idempotency_key="order:42 é/100%\n")
+    assert proxy.keys[0].encode("latin-1").decode() == "order:42 é/100%%0A"
+
+
+def test_chat_and_weirs_own_502_are_not_repeated(weir, server, proxy):
+    client = WeirClient(proxy.url, server.key)
+    for fault, error in [("lose", sdk.UnreachableError), (504, sdk.UnavailableError)]:
+        proxy.faults.append(fault)
+        with pytest.raises(error):
+            client.chat("nobody", "hi")
+    with pytest.raises(sdk.UnavailableError) as raised:
+        client.request("POST", "/v1/mcp-servers", {"name": "s", "transport": {"kind": "stdio", "command": "false"}})
+    assert (raised.value.status, len(proxy.keys)) == (502, 3)
+
+
+def test_each_call_carries_the_current_trace(server, proxy):
+    client = WeirClient(proxy.url, server.key, traceparent=[None, TRACE].pop)
+    assert client.templates() == client.templates()
+    assert proxy.traces == [TRACE, None]
 
 
 def test_lists_go_through_every_page(weir, server, proxy):

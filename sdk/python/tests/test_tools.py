@@ -1,10 +1,14 @@
+import asyncio
+import json
 import os
 import subprocess
 
+import nats
 import pytest
 from conftest import agent_of, until
 
-from weir.tools import Tools
+from weir import WeirClient, WeirError
+from weir.tools import Call, Tools
 
 WORKER = '''
 import asyncio, os, signal, time
@@ -59,6 +63,12 @@ tools.serve()
 
 
 @pytest.fixture
+def weir(server):
+    with WeirClient(server.url, server.key, tenant="tools") as client:
+        yield client
+
+
+@pytest.fixture
 def worker(weir, server, program):
     environment = {**os.environ, "WEIR_DATA": str(server.data), "WEIR_TENANT": weir.tenant}
     with subprocess.Popen(program(WORKER), env=environment) as process:
@@ -72,6 +82,7 @@ def worker(weir, server, program):
             yield process
         finally:
             process.terminate()
+            weir.request("DELETE", "/v1/tools/stop_worker")
 
 
 def call(weir, tool, args=None, **step):
@@ -116,3 +127,30 @@ def test_a_stopping_worker_finishes_its_calls(weir, worker):
 def test_a_parameter_without_a_type_is_refused():
     with pytest.raises(TypeError, match="`text` of the tool"):
         Tools().tool(lambda text: text)
+
+
+def test_a_name_that_another_tenant_serves_is_refused(weir, server):
+    other = WeirClient(server.url, server.key, tenant="other")
+    other.register_tool({"name": "taken", "transport": {"kind": "nats"}})
+    tools = Tools(weir, nats_url=server.nats_url)
+    tools.tool(name="taken")(lambda: 1)
+    with pytest.raises(WeirError, match="tenant `other` also serves `taken`"):
+        asyncio.run(tools.serving().__aenter__())
+    assert [tool["tenant_id"] for tool in weir.items("/v1/tools") if tool["name"] == "taken"] == ["other"]
+
+
+def test_the_broker_may_have_several_urls_and_a_call_has_its_trace(weir, server):
+    tools = Tools(weir, nats_url=f"{server.nats_url}, {server.nats_url}")
+
+    @tools.tool
+    def traced(call: Call) -> str | None:
+        return call.traceparent
+
+    async def ask():
+        request = {"args": {}, "call_id": "c", "attempt": 1, "run_id": "r", "agent_id": "a", "tenant_id": None}
+        async with tools.serving(), await nats.connect(server.nats_url) as broker:
+            return await broker.request(
+                "weir.sdk.tools.traced", json.dumps(request).encode(), 60, headers={"traceparent": "t"}
+            )
+
+    assert asyncio.run(ask()).data == b'"t"'

@@ -13,6 +13,8 @@ export interface ClientOptions {
   timeoutMs?: number;
   /** How long after a call's first failure it may still be tried again. */
   retryForMs?: number;
+  /** A W3C trace context, or a function that gives the current one. */
+  traceparent?: string | (() => string | undefined);
 }
 
 export interface Keyed {
@@ -66,10 +68,10 @@ export class WeirClient {
 
   constructor(options: ClientOptions = {}) {
     const { url, apiKey, natsUrl } = find(options.url, options.apiKey);
-    const { tenant = variable("WEIR_TENANT"), timeoutMs = 30_000, retryForMs = 30_000 } = options;
+    const { tenant = variable("WEIR_TENANT"), timeoutMs = 30_000, retryForMs = 30_000, traceparent } = options;
     this.tenant = tenant;
     this.#natsUrl = natsUrl;
-    this.transport = new Transport({ url, apiKey, tenant, timeoutMs, retryForMs });
+    this.transport = new Transport({ url, apiKey, tenant, timeoutMs, retryForMs, traceparent });
   }
 
   /** The broker's address, if the server was found on this machine. */
@@ -154,6 +156,11 @@ export class WeirClient {
   /** Ends it and all its descendants, for good. */
   async revokeAgent(agent: string): Promise<void> {
     await this.request("DELETE", path`/v1/agents/${agent}`);
+  }
+
+  /** A launched agent's answer. If that is lost, the message is not sent again. */
+  async chat(agent: string, message: string, { sessionId }: { sessionId?: string } = {}): Promise<unknown> {
+    return this.request("POST", path`/v1/agents/${agent}/message`, { body: { message, sessionId } });
   }
 
   async dryRun(ir: object): Promise<weir.DryRun> {

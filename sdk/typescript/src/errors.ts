@@ -10,6 +10,9 @@ export class UnreachableError extends WeirError {}
 
 /** An answer that is not 2xx. `code` is stable, and `errors` has each fault of an invalid document. */
 export class RefusedError extends WeirError {
+  /** The `code` of an answer that is not weir's own. */
+  static readonly PROXY_CODE = "http_error";
+
   constructor(
     readonly status: number,
     readonly code: string,
@@ -27,7 +30,7 @@ export class RefusedError extends WeirError {
     } catch {
       // A proxy's page.
     }
-    const code = problem?.code ?? problem?.error ?? "http_error";
+    const code = problem?.code ?? problem?.error ?? RefusedError.PROXY_CODE;
     const detail = problem?.detail ?? problem?.error_description ?? body.slice(0, 200);
     return new (BY_STATUS[status] ?? RefusedError)(status, code, detail, problem?.errors);
   }
@@ -45,7 +48,7 @@ export class NotFoundError extends RefusedError {}
 export class ConflictError extends RefusedError {}
 /** 429, after the retries. */
 export class RateLimitedError extends RefusedError {}
-/** 502, 503 or 504, after the retries. A write may or may not have taken effect. */
+/** 502, 503 or 504, after any retries. A write may or may not have taken effect. */
 export class UnavailableError extends RefusedError {}
 
 const BY_STATUS: Record<number, typeof RefusedError> = {

@@ -19,7 +19,11 @@ export class Launched<Input = JsonObject> {
   readonly id = required("AGENT_ID");
   readonly input = JSON.parse(readFileSync(required("WEIR_INPUT"), "utf8")) as Input;
   /** Calls weir as this agent. */
-  readonly client = new WeirClient({ url: required("WEIR_URL"), apiKey: required("WEIR_TOKEN") });
+  readonly client = new WeirClient({
+    url: required("WEIR_URL"),
+    apiKey: required("WEIR_TOKEN"),
+    traceparent: variable("TRACEPARENT"),
+  });
   readonly #tokens = new Map<string, { token: string; renewAt: number }>();
 
   /** A JWT for another service. Ask at each use: it is kept, and renewed once half of its life is over. */

@@ -16,6 +16,8 @@ export interface Call {
   runId: string;
   agentId: string;
   tenantId: string | null;
+  /** The call's span, if weir exports traces. */
+  traceparent?: string;
 }
 
 /** Types are gone at run time, so a schema (Zod's, or any Standard JSON Schema) gives both them and the JSON Schema. */
@@ -53,8 +55,8 @@ interface Tool {
 }
 
 /**
- * A set of tools. `client` registers them, so it needs an admin key. `natsUrl` reaches the broker's public account; by
- * default it is WEIR_NATS_PUBLIC, else the local server's.
+ * A set of tools. `client` registers them, so it needs an admin key. `natsUrl` reaches the broker's public account, and
+ * may be several with commas between. By default it is WEIR_NATS_PUBLIC, else the local server's.
  */
 export class Tools {
   readonly #tools = new Map<string, Tool>();
@@ -100,12 +102,13 @@ export class Tools {
     const client = this.#options.client ?? new WeirClient();
     const natsUrl = this.#options.natsUrl ?? variable("WEIR_NATS_PUBLIC") ?? client.natsUrl;
     if (!natsUrl) throw new WeirError("tools need the broker's address: pass `natsUrl`, or set WEIR_NATS_PUBLIC");
+    await refuseNamesakes(client, this.#tools);
     for (const { document } of this.#tools.values()) await client.registerTool(document);
     // The server's namespace is the end of any event's source.
     const [{ source }] = await client.request<[WeirEvent]>("GET", "/v1/events?limit=1");
     const prefix = `weir.${source.replace("/weir/", "")}.tools.`;
 
-    const broker = await connectTo(new URL(natsUrl));
+    const broker = await connectTo(natsUrl);
     const answering = new Set<Promise<unknown>>();
     const subscriptions = [...this.#tools].map(([name, tool]) => {
       const callback = (error: Error | null, message: Msg): void => {
@@ -129,20 +132,37 @@ export class Tools {
   }
 }
 
+async function refuseNamesakes(client: WeirClient, tools: Map<string, Tool>): Promise<void> {
+  const own = await client.request<{ tenant_id: string }>("GET", "/v1/whoami");
+  type Known = { name: string; tenant_id?: string; transport?: { kind: string } };
+  for await (const { name, tenant_id: tenant, transport } of client.items<Known>("/v1/tools")) {
+    if (transport?.kind.toLowerCase() === "nats" && tools.has(name) && tenant !== own.tenant_id) {
+      throw new WeirError(
+        `tenant \`${tenant}\` also serves \`${name}\` over NATS, and each would get the other's calls: ` +
+          "choose another name, or have one tool serve both, with `tenants`",
+      );
+    }
+  }
+}
+
 function describe({ path = [], message }: StandardSchemaV1.Issue): string {
   return `/${path.map((part) => String(typeof part === "object" ? part.key : part)).join("/")}: ${message}`;
 }
 
-/** The NATS client does not take credentials from a URL. */
-function connectTo({ protocol, host, username, password }: URL): Promise<NatsConnection> {
+/** The NATS client takes no credentials from URLs, so the first one's are passed for all. */
+function connectTo(urls: string): Promise<NatsConnection> {
+  const parsed = urls.split(",").map((url) => new URL(url.includes("://") ? url : `nats://${url.trim()}`));
+  const [{ protocol, username, password }] = parsed as [URL];
   const [user, pass] = [username, password].map(decodeURIComponent);
   const credentials = pass ? { user, pass } : { token: user || undefined };
-  return connect({ servers: host, ...credentials, tls: protocol === "tls:" ? {} : undefined, maxReconnectAttempts: -1 });
+  const tls = protocol === "tls:" ? {} : undefined;
+  return connect({ servers: parsed.map((url) => url.host), ...credentials, tls, maxReconnectAttempts: -1 });
 }
 
 async function answer(broker: NatsConnection, tool: Tool, message: Msg): Promise<void> {
   try {
     const { args, ...call } = camelCase<Call & { args: unknown }>(message.json());
+    call.traceparent = message.headers?.get("traceparent") || undefined;
     const output = Buffer.from(JSON.stringify((await tool.call(args, call)) ?? null));
     const most = broker.info?.max_payload ?? Infinity;
     if (output.length > most) throw new ToolError(`the output is over the broker's limit of ${most} bytes`, 413);

@@ -26,10 +26,14 @@ export interface Settings {
   tenant?: string;
   timeoutMs: number;
   retryForMs: number;
+  traceparent?: string | (() => string | undefined);
 }
 
 /** The server says something every 15 seconds. */
 const STREAM_SILENCE_MS = 45_000;
+/** weir keeps no receipt of a chat message, so a repeat would reach the agent again. */
+const CHAT = /^\/v1\/agents\/[^/]+\/message($|\?)/;
+const CHAT_MS = 130_000;
 
 /** A template tag under which each value stays one segment of the path. */
 export function path(parts: TemplateStringsArray, ...segments: string[]): string {
@@ -56,8 +60,15 @@ function pauseMs(attempt: number): number {
   return Math.min(50 * 2 ** attempt, 2_000) * (0.5 + Math.random() / 2);
 }
 
+/** Its UTF-8 bytes, as curl would send them, with an escape only for what a header cannot hold. */
+function headerValue(text: string): string {
+  return Buffer.from(text.replace(/[^ -~\u0080-\uffff]|^ | $/g, encodeURIComponent)).toString("latin1");
+}
+
+/** weir's own 502 or 504 is no outage, but its last word on a call that it made. */
 function isOutage(error: unknown): boolean {
-  return error instanceof UnreachableError || error instanceof UnavailableError;
+  if (error instanceof UnavailableError) return error.status === 503 || error.code === RefusedError.PROXY_CODE;
+  return error instanceof UnreachableError;
 }
 
 export class Transport {
@@ -120,21 +131,23 @@ export class Transport {
     accept = "application/json",
   ): Promise<T> {
     if (!target.startsWith("/")) throw new TypeError(`a path starts with /, and ${JSON.stringify(target)} does not`);
-    const { url, tenant, timeoutMs, retryForMs } = this.#settings;
+    const { url, tenant, timeoutMs, retryForMs, traceparent } = this.#settings;
+    const [trace, isChat] = [typeof traceparent === "function" ? traceparent() : traceparent, CHAT.test(target)];
     const address = url + withQuery(target, waitMs ? { ...query, wait: `${Math.ceil(waitMs)}ms` } : query);
     const content = body instanceof URLSearchParams ? body : JSON.stringify(body);
     const headers: Record<string, string> = { accept };
     if (typeof content === "string") headers["content-type"] = "application/json";
     if (tenant) headers["x-tenant-id"] = tenant;
+    if (trace) headers.traceparent = headerValue(trace);
     // One key for all the attempts, so the write happens once.
-    if (method === "POST") headers["idempotency-key"] = idempotencyKey ? encodeURI(idempotencyKey) : randomUUID();
+    if (method === "POST") headers["idempotency-key"] = idempotencyKey ? headerValue(idempotencyKey) : randomUUID();
 
     for (let attempt = 0, deadline = Infinity; ; attempt++) {
       signal?.throwIfAborted();
       headers.authorization = `Bearer ${this.apiKey}`;
       const stop = new AbortController();
       const abort = () => stop.abort();
-      const timer = setTimeout(abort, timeoutMs + waitMs);
+      const timer = setTimeout(abort, timeoutMs + (isChat ? CHAT_MS : waitMs));
       signal?.addEventListener("abort", abort);
       let failure: WeirError;
       let askedMs = 0;
@@ -153,7 +166,7 @@ export class Transport {
       }
       deadline = Math.min(deadline, performance.now() + retryForMs);
       const pause = pauseMs(attempt) + askedMs;
-      const mayPass = isOutage(failure) || failure instanceof RateLimitedError;
+      const mayPass = (isOutage(failure) && !isChat) || failure instanceof RateLimitedError;
       if (!mayPass || performance.now() + pause > deadline) throw failure;
       await sleep(pause, undefined, { signal });
     }

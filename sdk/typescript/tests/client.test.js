@@ -89,6 +89,29 @@ test("a caller's own key names one write", async () => {
   await assert.rejects(weir.startRun(agent.id, 2, keyed), { name: "ConflictError", code: "idempotency_conflict" });
 });
 
+test("a key goes as curl would send it", async (t) => {
+  const { url, keys } = await startProxy(t);
+  await server.client({ url }).createAgent(ECHO, { idempotencyKey: "order:42 é/100%\n" });
+  assert.equal(Buffer.from(keys[0], "latin1").toString(), "order:42 é/100%%0A");
+});
+
+test("chat and weir's own 502 are not repeated", async (t) => {
+  const { url, keys } = await startProxy(t, "lose", 504);
+  const client = server.client({ url });
+  await assert.rejects(client.chat("nobody", "hi"), sdk.UnreachableError);
+  await assert.rejects(client.chat("nobody", "hi"), sdk.UnavailableError);
+  const body = { name: "s", transport: { kind: "stdio", command: "false" } };
+  await assert.rejects(client.request("POST", "/v1/mcp-servers", { body }), { status: 502 });
+  assert.equal(keys.length, 3);
+});
+
+test("each call carries the current trace", async (t) => {
+  const [{ url, traces }, trace] = [await startProxy(t), `00-${"1".repeat(32)}-${"2".repeat(16)}-01`];
+  const client = server.client({ url, traceparent: () => (traces.length === 0 ? trace : undefined) });
+  assert.deepEqual(await client.templates(), await client.templates());
+  assert.deepEqual(traces, [trace, undefined]);
+});
+
 test("lists go through every page", async (t) => {
   const [agent, proxy] = [await weir.createAgent(ECHO), await startProxy(t)];
   const started = await Promise.all(Array.from({ length: 205 }, (_, n) => weir.startRun(agent.id, n)));

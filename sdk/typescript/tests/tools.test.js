@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { connect, headers } from "@nats-io/transport-node";
 import { ToolError, Tools } from "@weir/sdk/tools";
 import { z } from "zod";
 
@@ -67,4 +68,21 @@ test("a stopping worker finishes its calls", async (t) => {
   });
   assert.equal((await call("last")).output, "finished");
   await stopped;
+});
+
+test("a name that another tenant serves is refused", async (t) => {
+  await server.client({ tenant: "other" }).registerTool({ name: "taken", transport: { kind: "nats" } });
+  await assert.rejects(serve(t, { name: "taken", input: nothing }, () => 1), /tenant `other` also serves `taken`/);
+  await assert.rejects(weir.request("GET", "/v1/tools/taken"), { status: 404 });
+});
+
+test("the broker may have several URLs, and a call has its trace", async (t) => {
+  const tools = new Tools({ client: weir, natsUrl: `${server.natsUrl}, ${server.natsUrl}` });
+  const serving = await tools.tool({ name: "traced", input: nothing }, (_, call) => call.traceparent).start();
+  const [{ host, username, password }, sent] = [new URL(server.natsUrl), headers()];
+  const broker = await connect({ servers: host, user: username, pass: password });
+  t.after(() => Promise.all([serving.stop(), broker.close()]));
+  sent.set("traceparent", "t");
+  const answer = await broker.request("weir.sdk.tools.traced", '{"args": {}}', { headers: sent, timeout: 60_000 });
+  assert.equal(answer.json(), "t");
 });

@@ -9,7 +9,7 @@ from msgspec.json import decode
 
 from . import connection
 from .models import Agent, Approval, CuratedTemplate, DryRun, Event, JsonObject, Replay, Run, Spawned
-from .transport import NO_BODY, Query, Transport, given, path
+from .transport import NO_BODY, Query, Traceparent, Transport, given, path
 
 T = TypeVar("T")
 Document = Mapping[str, Any]
@@ -23,7 +23,8 @@ class WeirClient:
 
     Without `url` and `api_key` it takes WEIR_URL and WEIR_API_KEY, else the server that runs on this machine.
     `tenant` is where an admin key acts. `timeout` is for one attempt, and `retry_for` is how long after a call's first
-    failure it may still be tried again; both are seconds. `agent` is always an agent's id or its key.
+    failure it may still be tried again; both are seconds. `traceparent` is a W3C trace context, or a function that gives
+    the current one. `agent` is always an agent's id or its key.
     """
 
     def __init__(
@@ -34,10 +35,11 @@ class WeirClient:
         tenant: str | None = None,
         timeout: float = 30,
         retry_for: float = 30,
+        traceparent: Traceparent = None,
     ) -> None:
         found = connection.find(url, api_key)
         self.nats_url, self.tenant = found.nats_url, tenant or connection.variable("WEIR_TENANT")
-        self.transport = Transport(found.url, found.api_key, self.tenant, timeout, retry_for)
+        self.transport = Transport(found.url, found.api_key, self.tenant, timeout, retry_for, traceparent)
 
     def close(self) -> None:
         self.transport.close()
@@ -136,6 +138,10 @@ class WeirClient:
     def revoke_agent(self, agent: str) -> None:
         """Ends it and all its descendants, for good."""
         self.transport.send("DELETE", path("/v1/agents/{}", agent))
+
+    def chat(self, agent: str, message: str, *, session_id: str | None = None) -> Any:
+        """A launched agent's answer. If that is lost, the message is not sent again."""
+        return self.request("POST", path("/v1/agents/{}/message", agent), given(message=message, sessionId=session_id))
 
     def dry_run(self, ir: Document) -> DryRun:
         return self._call(DryRun, "POST", "/v1/agents/dry-run", ir)

@@ -6,6 +6,9 @@ import msgspec
 
 from .models import Fault
 
+PROXY_CODE = "http_error"
+"""The `code` of an answer that is not weir's own."""
+
 
 class WeirError(Exception):
     """The base of all that the client raises for a failed call."""
@@ -51,7 +54,7 @@ class RateLimitedError(RefusedError):
 
 
 class UnavailableError(RefusedError):
-    """502, 503 or 504, after the retries. A write may or may not have taken effect."""
+    """502, 503 or 504, after any retries. A write may or may not have taken effect."""
 
 
 _BY_STATUS: dict[int, type[RefusedError]] = {
@@ -79,6 +82,6 @@ def refusal(status: int, body: bytes) -> RefusedError:
         problem = msgspec.json.decode(body, type=_Problem)
     except ValueError:
         problem = _Problem()  # A proxy's page.
-    code = problem.code or problem.error or "http_error"
+    code = problem.code or problem.error or PROXY_CODE
     detail = problem.detail or problem.error_description or body[:200].decode(errors="replace")
     return _BY_STATUS.get(status, RefusedError)(status, code, detail, problem.errors)

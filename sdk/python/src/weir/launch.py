@@ -24,7 +24,7 @@ class Launched:
         except KeyError as name:
             raise WeirError(f"{name} is not set: this program must be launched by weir, from a template") from None
         self.input: Any = decode(Path(input_file).read_bytes())
-        self.client = WeirClient(url, credential)
+        self.client = WeirClient(url, credential, traceparent=os.environ.get("TRACEPARENT"))
         self._tokens: dict[str, tuple[str, float]] = {}
 
     def token(self, audience: str | None = None, *, scope: str | None = None, expires_in: int | None = None) -> str:

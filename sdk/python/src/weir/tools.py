@@ -36,9 +36,11 @@ class Call(msgspec.Struct):
     run_id: str
     agent_id: str
     tenant_id: str | None
+    traceparent: str | None = None
+    """The call's span, if weir exports traces."""
 
 
-class _Request(Call):
+class _Request(Call, kw_only=True):
     args: msgspec.Raw
 
 
@@ -94,9 +96,10 @@ class _Tool:
         )
         self.document |= settings
 
-    async def call(self, payload: bytes, threads: Executor) -> bytes:
+    async def call(self, message: Msg, threads: Executor) -> bytes:
         try:
-            request = msgspec.json.decode(payload, type=_Request)
+            request = msgspec.json.decode(message.data, type=_Request)
+            request.traceparent = (message.headers or {}).get("traceparent")
             arguments = msgspec.structs.asdict(self.decoder.decode(request.args))
         except msgspec.DecodeError as error:
             raise ToolError(f"invalid arguments: {error}") from error
@@ -107,7 +110,7 @@ class _Tool:
 
     async def answer(self, broker: Client, message: Msg, threads: Executor) -> None:
         try:
-            output = await self.call(message.data, threads)
+            output = await self.call(message, threads)
             if len(output) > broker.max_payload:
                 raise ToolError(f"the output is over the broker's limit of {broker.max_payload} bytes", 413)
         except ToolError as error:
@@ -128,7 +131,8 @@ class _Tool:
 class Tools:
     """A set of tools. `client` registers them, so it needs an admin key.
 
-    `nats_url` reaches the broker's public account; by default it is WEIR_NATS_PUBLIC, else the local server's.
+    `nats_url` reaches the broker's public account, and may be several with commas between. By default it is
+    WEIR_NATS_PUBLIC, else the local server's.
     Up to `threads` functions that are not async run at once.
     """
 
@@ -172,7 +176,9 @@ class Tools:
         nats_url = self._nats_url or variable("WEIR_NATS_PUBLIC") or client.nats_url
         if not nats_url:
             raise WeirError("tools need the broker's address: pass `nats_url`, or set WEIR_NATS_PUBLIC")
-        broker = await nats.connect(nats_url, max_reconnect_attempts=1, reconnect_time_wait=1)
+        broker = await nats.connect(
+            [url.strip() for url in nats_url.split(",")], max_reconnect_attempts=1, reconnect_time_wait=1
+        )
         # A wrong address has failed by now. A broker that goes away later is waited for.
         broker.options["max_reconnect_attempts"] = -1
         answering: set[asyncio.Task[None]] = set()
@@ -204,6 +210,14 @@ class Tools:
         """Returns the server's namespace, which is the end of any event's source."""
         if not self._tools:
             raise WeirError("there is nothing to serve: add a function with `@tools.tool`")
+        own_tenant = client.request("GET", "/v1/whoami")["tenant_id"]
+        for known in client.items("/v1/tools"):
+            is_over_nats = known.get("transport", {}).get("kind", "").lower() == "nats"
+            if is_over_nats and known["name"] in self._tools and known["tenant_id"] != own_tenant:
+                raise WeirError(
+                    f"tenant `{known['tenant_id']}` also serves `{known['name']}` over NATS, and each would get the "
+                    "other's calls: choose another name, or have one tool serve both, with `tenants`"
+                )
         for tool in self._tools.values():
             client.register_tool(tool.document)
         return str(client.request("GET", "/v1/events?limit=1")[0]["source"]).removeprefix("/weir/")

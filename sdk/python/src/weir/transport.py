@@ -6,7 +6,7 @@ import random
 import re
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -15,13 +15,16 @@ import urllib3
 from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError
 
-from .errors import UnavailableError, UnreachableError, WeirError, refusal
+from .errors import PROXY_CODE, RefusedError, UnavailableError, UnreachableError, WeirError, refusal
 from .models import Event
 
 Query = Mapping[str, str | int | None]
+Traceparent = str | Callable[[], str | None] | None
 
 NO_BODY = msgspec.UNSET
-_PASSING_STATUSES = (429, 502, 503, 504)
+# weir keeps no receipt of a chat message, so a repeat would reach the agent again.
+_CHAT = re.compile(r"/v1/agents/[^/]+/message($|\?)")
+_CHAT_SECONDS = 130
 # The server says something every 15 seconds.
 _STREAM_SILENCE_SECONDS = 45
 
@@ -43,17 +46,32 @@ def _with_query(target: str, query: Query | None) -> str:
     return f"{target}{'&' if '?' in target else '?'}{text}" if text else target
 
 
+def _header_value(text: str) -> str:
+    """Its UTF-8 bytes, as curl would send them, with an escape only for what a header cannot hold."""
+    return re.sub(r"[\x00-\x1f\x7f]|^ | \Z", lambda found: quote(found[0]), text).encode().decode("latin-1")
+
+
+def _may_pass(failure: WeirError, is_chat: bool) -> bool:
+    if not isinstance(failure, RefusedError):
+        return not is_chat
+    # weir's own 502 or 504 is its last word on a call that it made.
+    is_outage = failure.status == 503 or (failure.status in (502, 504) and failure.code == PROXY_CODE)
+    return failure.status == 429 or (is_outage and not is_chat)
+
+
 def _pauses() -> Iterator[float]:
     for attempt in itertools.count():
         yield min(0.05 * 2 ** min(attempt, 6), 2) * random.uniform(0.5, 1)
 
 
 class Transport:
-    def __init__(self, url: str, api_key: str, tenant: str | None, timeout: float, retry_for: float) -> None:
+    def __init__(
+        self, url: str, api_key: str, tenant: str | None, timeout: float, retry_for: float, traceparent: Traceparent
+    ) -> None:
         if not url.lower().startswith(("http://", "https://")):
             raise WeirError(f"the server's URL must start with http:// or https://, not {url!r}")
         self.url, self.api_key = url, api_key
-        self._timeout, self._retry_for = timeout, retry_for
+        self._timeout, self._retry_for, self._traceparent = timeout, retry_for, traceparent
         self._headers = {"Content-Type": "application/json", **given(**{"X-Tenant-Id": tenant})}
         self._prefix = (urllib3.util.parse_url(url).path or "").rstrip("/")
         self._pool = urllib3.connection_from_url(url, maxsize=32, retries=False)
@@ -81,8 +99,11 @@ class Transport:
         sent = {**self._headers, **(headers or {})}
         if method == "POST":
             # One key for all the attempts, so the write happens once.
-            sent["Idempotency-Key"] = quote(idempotency_key) if idempotency_key else secrets.token_hex(16)
-        timeout = _STREAM_SILENCE_SECONDS if stream else self._timeout + wait
+            sent["Idempotency-Key"] = _header_value(idempotency_key) if idempotency_key else secrets.token_hex(16)
+        if traceparent := self._traceparent() if callable(self._traceparent) else self._traceparent:
+            sent["traceparent"] = _header_value(traceparent)
+        is_chat = bool(_CHAT.match(target))
+        timeout = _STREAM_SILENCE_SECONDS if stream else self._timeout + (_CHAT_SECONDS if is_chat else wait)
         deadline, pauses = math.inf, _pauses()
         while True:
             sent["Authorization"] = f"Bearer {self.api_key}"
@@ -101,14 +122,12 @@ class Transport:
                 if response.status < 300:
                     return response
                 failure, asked = refusal(response.status, response.data), response.headers.get("Retry-After", "")
-                if response.status not in _PASSING_STATUSES:
-                    raise failure
             except HTTPError as error:
                 failure = UnreachableError(f"{method} {self.url.rstrip('/')}{target} got no answer: {error}")
                 failure.__cause__ = error
             deadline = min(deadline, time.monotonic() + self._retry_for)
             pause = next(pauses) + (int(asked) if asked.isdecimal() else 0)
-            if time.monotonic() + pause > deadline:
+            if not _may_pass(failure, is_chat) or time.monotonic() + pause > deadline:
                 raise failure
             time.sleep(pause)
 
