@@ -14,7 +14,7 @@ use weir_schemas::object::Object;
 use weir_schemas::{Digest, Time};
 
 use crate::executor::Executor;
-use crate::leadership::{Commit, Door, Metrics, Node, Office, Reply, Seat, Word};
+use crate::leadership::{Commit, Door, Log as _, Metrics, Node, Office, Reply, Seat, Word};
 use crate::{Worker, feed, hosts, inbox, jetstream, peers, spicedb, telemetry};
 
 impl Node for Worker {
@@ -88,6 +88,11 @@ impl Node for Worker {
 
     async fn tell(&self, leader: Digest, word: Word, patience: Duration) -> Option<Reply> {
         peers::tell(self, leader, word, patience).await
+    }
+
+    fn reconnect(&self) {
+        let client = self.private.client.clone();
+        drop(self.log.is_replicated().then(|| tokio::spawn(async move { client.force_reconnect().await })));
     }
 
     fn term(&self, epoch: u64, leader: Digest, seed: u64) -> Term {

@@ -1,9 +1,9 @@
 //! A running worker, as the API sees it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::task::JoinHandle;
 use weir_engine::command::{Answer, Input, Request};
 use weir_engine::evaluate::Loader;
@@ -11,7 +11,7 @@ use weir_engine::programs::Programs;
 use weir_engine::trace::Trace;
 use weir_schemas::identity::Identities;
 use weir_schemas::ir::Program;
-use weir_schemas::log::{ApiKey, Event};
+use weir_schemas::log::{ApiKey, ChainReader, Event, Head};
 use weir_schemas::{Digest, Failure, Id, Json, Name, Raw, Refusal, cloud_event};
 
 use crate::hub::Hub;
@@ -81,11 +81,8 @@ impl Worker {
             inbox::stream(&public)
         )?;
         let (mut views, mut head) = opening.await??;
-        let last_viewed = || log.frame_at(head.sequence);
-        if head.sequence > 0
-            && private.once_available(last_viewed).await?.map(|frame| Digest::of(&[&frame])) != Some(head.hash)
-        {
-            tracing::warn!("rebuilding the views: they were made from another log, or from a longer one");
+        if head.sequence > 0 && !is_log_of(&private, &log, head, &views_path).await? {
+            tracing::warn!("rebuilding the views: they were made from another log");
             drop(views);
             (views, head) = Views::create(&views_path)?;
         }
@@ -261,6 +258,30 @@ impl Worker {
     pub fn loader(&self) -> Arc<dyn Loader> {
         self.objects.clone()
     }
+}
+
+/// Whether views that reach `head` were made from this log. If they were and it has since lost frames, they are the only
+/// sign of that, and going on would send the lost part's writes again.
+async fn is_log_of(account: &Account, log: &Log, head: Head, views: &Path) -> Result<bool> {
+    let frame_at = async |sequence| account.once_available(|| log.frame_at(sequence)).await;
+    let has_head =
+        async || anyhow::Ok(frame_at(head.sequence).await?.is_some_and(|frame| Digest::of(&[&frame]) == head.hash));
+    if has_head().await? {
+        return Ok(true);
+    }
+    let mut chain = ChainReader::default();
+    frame_at(1).await?.into_iter().for_each(|first| drop(chain.read(1, &first)));
+    if chain.head.log_id != head.log_id {
+        return Ok(false);
+    }
+    ensure!(
+        log.end_from(head.sequence).await.is_ok() && has_head().await?,
+        "the log has lost frames that this worker has seen, up to {}: restore a backup, or to go on without them, and \
+         risk sending their writes again, delete {}",
+        head.sequence,
+        views.display()
+    );
+    Ok(true)
 }
 
 async fn patiently<T>(work: impl Future<Output = T>) -> Result<T, Refusal> {

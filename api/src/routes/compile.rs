@@ -105,14 +105,15 @@ async fn ask(call: &Call, model: &Arc<Model>, conversation: &Conversation) -> Re
     let mut attempts = 0;
     loop {
         attempts += 1;
-        let (error, pause_ms) = match model.ask(conversation.clone(), call.worker().loader(), &mut |_| ()).await {
-            Ok(answer) => return Ok(answer),
-            Err(CallOutcome::TurnedAway { error, retry_after_ms } | CallOutcome::Unknown { error, retry_after_ms }) => {
-                (error, Some(retry_after_ms.unwrap_or(Retry::DEFAULT.pause_ms(attempts))))
-            }
-            Err(CallOutcome::Failed(error)) => (error, None),
-            Err(_) => return Err(reply::unexpected().refusal),
-        };
+        let (error, pause_ms) =
+            match model.ask(conversation.clone(), call.worker().loader(), async { Ok(()) }, &mut |_| ()).await {
+                Ok(answer) => return Ok(answer),
+                Err(
+                    CallOutcome::TurnedAway { error, retry_after_ms } | CallOutcome::Unknown { error, retry_after_ms },
+                ) => (error, Some(retry_after_ms.unwrap_or(Retry::DEFAULT.pause_ms(attempts)))),
+                Err(CallOutcome::Failed(error)) => (error, None),
+                Err(_) => return Err(reply::unexpected().refusal),
+            };
         match pause_ms.filter(|pause_ms| attempts < ATTEMPTS_PER_TURN && *pause_ms <= LONGEST_PAUSE_MS) {
             Some(pause_ms) => tokio::time::sleep(Duration::from_millis(pause_ms)).await,
             None => return Err(Refusal::new(502, &error.code, error.message)),

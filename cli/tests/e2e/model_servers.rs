@@ -152,6 +152,28 @@ fn one_runs_rate_limit_holds_back_the_others() {
 }
 
 #[test]
+fn a_frozen_leader_that_wakes_sends_no_turn_that_it_was_holding_back() {
+    let model = Endpoint::new(|request| match request.index {
+        0 => Answer::status(429, json!({})).header("retry-after", "5"),
+        _ => Api::OpenAi.stream(&says("Now."), 0),
+    });
+    let broker = Broker::start();
+    let [frozen, successor] = [(); 2].map(|()| Api::OpenAi.configure(broker.worker(), &model.url).started());
+    let agent = frozen.agent(json!([think(json!({"retry": {"max_attempts": 1}}))]));
+    frozen.run(&agent, json!({})).has(failure("model_error"));
+    let held_back = frozen.begin(&agent, json!({}));
+    frozen.signal(rustix::process::Signal::STOP);
+    model.called(2);
+    successor.ends(&held_back, "completed");
+    wait_for_clock(model.calls()[0].at + seconds(6));
+
+    frozen.signal(rustix::process::Signal::CONT);
+    wait_until("it to follow", || frozen.fetch("/readyz").status == 200);
+    frozen.run(&agent, json!({})).has(json!({"output": "Now."}));
+    assert_eq!(model.count(), 3);
+}
+
+#[test]
 fn cancelling_a_run_hangs_up_on_the_model() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let weir =

@@ -190,6 +190,26 @@ fn without_its_broker_a_worker_refuses_writes_and_loses_nothing() {
 }
 
 #[test]
+fn a_worker_does_not_start_on_a_log_that_has_lost_what_it_saw() {
+    let broker = Broker::start();
+    let mut weir = broker.worker().started();
+    weir.agent(json!([say("hi")]));
+    weir.stop();
+    let (private, name) = (broker.connect("private"), "WEIR_DEFAULT_LOG");
+    let (frames, settings) = (private.stored(name), private.stream(name).unwrap().cached_info().config.clone());
+    block_on(private.jetstream().delete_stream(name)).unwrap();
+    block_on(private.jetstream().create_stream(settings)).unwrap();
+    let (subject, first) = frames[0].clone();
+    block_on(block_on(private.jetstream().publish(subject, first.into())).unwrap()).unwrap();
+
+    let refused = finish(&mut weir.serve_command()).exits(1);
+    assert!(refused.stderr.contains("has lost frames"), "{}", refused.stderr);
+    weir.lose_views();
+    weir.launch();
+    assert_eq!(weir.get("/v1/agents"), json!([]));
+}
+
+#[test]
 fn a_worker_stops_loudly_at_a_frame_that_is_not_its_logs() {
     let broker = Broker::start();
     let mut weir = broker.worker().started();

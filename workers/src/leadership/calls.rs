@@ -40,14 +40,16 @@ pub async fn see_through(
 
 /// The last check before anything is sent. A leader that was frozen past its lease finds out here.
 pub async fn may_start(node: &impl Node, door: &Door, call: &ToolCall) -> Result<(), CallOutcome> {
+    still_leads(node, door).await?;
+    if node.now() <= call.intent.start_by { Ok(()) } else { Err(CallOutcome::NotTaken) }
+}
+
+pub async fn still_leads(node: &impl Node, door: &Door) -> Result<(), CallOutcome> {
     // The answer that renews the lease can itself come too late.
     while !door.lease.covers_calls(node.instant()) {
         let Some(Reply::Decided { .. }) = Box::pin(door.ask(None)).await else { return Err(CallOutcome::NotTaken) };
-        if node.now() > call.intent.start_by {
-            break;
-        }
     }
-    if node.now() <= call.intent.start_by { Ok(()) } else { Err(CallOutcome::NotTaken) }
+    Ok(())
 }
 
 async fn report_outcome(node: &impl Node, door: &Door, call: &ToolCall, outcome: CallOutcome) {

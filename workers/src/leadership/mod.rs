@@ -66,6 +66,9 @@ pub trait Node: Send + Sync + Sized + 'static {
     /// [`Reply::NotLeader`] if nobody listens under that name, and `None` if no answer comes within `patience`.
     fn tell(&self, leader: Digest, word: Word, patience: Duration) -> impl Future<Output = Option<Reply>> + Send;
 
+    /// Tries another way to the other workers, if there is one.
+    fn reconnect(&self);
+
     fn term(&self, epoch: u64, leader: Digest, seed: u64) -> Term;
     /// What starts the effects of one term.
     fn executor(self: &Arc<Self>, office: Office) -> impl FnMut(Effect) + Send + use<Self>;

@@ -19,6 +19,10 @@ pub(super) const PING_PAUSE: Duration = Duration::from_millis(200);
 const PING_PATIENCE: Duration = Duration::from_millis(1_500);
 /// How long a worker that is stopping leaves the log to the others, before it leads again to record its own calls.
 const STANDBY_HEAD_START: Duration = Duration::from_secs(1);
+/// How long a worker that was replaced leaves the log to a successor that it has never reached. Two workers that reach the
+/// log and not each other would otherwise replace each other faster than either can commit.
+const TRUCE: Duration = Duration::from_secs(10);
+const RECONNECT_PAUSE: Duration = Duration::from_secs(2);
 /// How long a former leader goes on telling followers that it took no part in their commands.
 const LINGER: Duration = Duration::from_millis(500);
 /// How long a stop with no successor waits for the feed to have every event. The next leader publishes what is left.
@@ -26,7 +30,7 @@ const DUTIES_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Runs until the worker is closed, or the log turns out to be damaged.
 pub async fn run<N: Node>(node: Arc<N>, mut progress: Option<Progress>) -> Result<()> {
-    let (seat, mut kept) = (node.seat(), None);
+    let (seat, mut kept, mut truce_ends) = (node.seat(), None, node.instant());
     while !seat.closing.is_cancelled() {
         let head = *seat.committed.borrow();
         let mut state = match kept {
@@ -37,15 +41,24 @@ pub async fn run<N: Node>(node: Arc<N>, mut progress: Option<Progress>) -> Resul
                 node.restore().await?
             }
         };
-        let following = follow(&*node, &mut state, head, &mut progress);
+        let following = follow(&*node, &mut state, head, truce_ends, &mut progress);
         let Some(head) = seat.closing.run_until_cancelled(following).await else { break };
         kept = lead(&node, state, head?).await?;
+        if kept.is_none() {
+            truce_ends = node.instant() + TRUCE;
+        }
     }
     Ok(())
 }
 
 /// Applies the log as it grows. Returns its end once nobody seems to lead it.
-async fn follow(node: &impl Node, state: &mut State, head: Head, progress: &mut Option<Progress>) -> Result<Head> {
+async fn follow(
+    node: &impl Node,
+    state: &mut State,
+    head: Head,
+    truce_ends: Instant,
+    progress: &mut Option<Progress>,
+) -> Result<Head> {
     let (mut chain, mut frames) = (ChainReader::after(head), Box::pin(node.log().tail(head.sequence)));
     let mut was_gone = None;
     loop {
@@ -58,7 +71,7 @@ async fn follow(node: &impl Node, state: &mut State, head: Head, progress: &mut 
             let leader = state.live.clock.leader;
             if chain.head.sequence >= end && watched.as_ref().is_none_or(|(known, _)| *known != leader) {
                 drop(progress.take());
-                watched = Some((leader, Box::pin(until_gone(node, leader))));
+                watched = Some((leader, Box::pin(until_gone(node, leader, truce_ends))));
             }
             let (sequence, frame) = tokio::select! {
                 biased;
@@ -90,16 +103,22 @@ async fn follow(node: &impl Node, state: &mut State, head: Head, progress: &mut 
 }
 
 /// Routes commands to the leader for as long as it answers.
-async fn until_gone(node: &impl Node, leader: Option<Digest>) {
-    let seat = node.seat();
-    if let Some(leader) = leader {
-        let ping = || Word::Ping { can_take_over: !seat.stopping.is_cancelled() };
-        while !matches!(node.tell(leader, ping(), PING_PATIENCE).await, None | Some(Reply::NotLeader)) {
+async fn until_gone(node: &impl Node, leader: Option<Digest>, truce_ends: Instant) {
+    let (seat, mut has_answered, mut reconnect_at) = (node.seat(), false, node.instant() + PING_PAUSE);
+    while let Some(leader) = leader {
+        let ping = Word::Ping { can_take_over: !seat.stopping.is_cancelled() };
+        if !matches!(node.tell(leader, ping, PING_PATIENCE).await, None | Some(Reply::NotLeader)) {
+            has_answered = true;
             seat.route.send_if_modified(
                 |route| !matches!(std::mem::replace(route, Route::Peer(leader)), Route::Peer(known) if known == leader),
             );
-            node.sleep(PING_PAUSE).await;
+        } else if has_answered || node.instant() >= truce_ends {
+            break;
+        } else if node.instant() >= reconnect_at {
+            reconnect_at = node.instant() + RECONNECT_PAUSE;
+            node.reconnect();
         }
+        node.sleep(PING_PAUSE).await;
     }
     seat.route.send_replace(Route::Nowhere);
     if seat.stopping.is_cancelled() {
@@ -107,7 +126,7 @@ async fn until_gone(node: &impl Node, leader: Option<Digest>) {
     }
 }
 
-/// Returns the state, unless it holds decisions that were never committed.
+/// Returns the state, unless it was replaced in office: then that holds decisions which were never committed.
 async fn lead<N: Node>(node: &Arc<N>, state: State, mut head: Head) -> Result<Option<State>> {
     if head.sequence == 0 {
         head.log_id = node.random();

@@ -15,13 +15,21 @@ pub enum Fault {
     LostDisk,
     Freeze,
     Partition,
+    Estrangement,
     ClockJump,
     PlannedStop,
 }
 
 impl Fault {
-    pub const ALL: &[Fault] =
-        &[Fault::Crash, Fault::LostDisk, Fault::Freeze, Fault::Partition, Fault::ClockJump, Fault::PlannedStop];
+    pub const ALL: &[Fault] = &[
+        Fault::Crash,
+        Fault::LostDisk,
+        Fault::Freeze,
+        Fault::Partition,
+        Fault::Estrangement,
+        Fault::ClockJump,
+        Fault::PlannedStop,
+    ];
 }
 
 /// Picks on the leader more often than not. No more than `at_once` machines are in trouble at a time.
@@ -66,6 +74,12 @@ async fn befall(worker: &Arc<Worker>, fault: Fault) {
             a_while().await;
             machine.lock().cut_at = None;
         }
+        Fault::Estrangement => {
+            world.count("estrangement");
+            machine.lock().is_estranged = true;
+            a_while().await;
+            machine.lock().is_estranged = false;
+        }
         Fault::ClockJump => {
             world.count("clock jump");
             machine.lock().clock_ahead_ms = world.executor.below(90_000) as i64 - 20_000;
@@ -80,7 +94,7 @@ async fn befall(worker: &Arc<Worker>, fault: Fault) {
             tokio::select! {
                 biased;
                 () = worker.stopped.cancelled() => {}
-                () = world.executor.sleep(Duration::from_secs(10)) => {}
+                () = world.executor.sleep(Duration::from_secs(10)) => world.count("stop cut short"),
             }
             worker.kill();
             Worker::start(world, worker.wire.machine);

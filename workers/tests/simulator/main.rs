@@ -76,7 +76,17 @@ fn planned_stops_fail_no_command_and_interrupt_no_call() {
         let world = simulate(seed, Weather { faults: &[Fault::PlannedStop], machines_at_once: 2, is_stormy: false });
         let tally = world.tally.lock().clone();
         assert!(tally["term"] > 3, "seed {seed}: {tally:?}");
-        assert_eq!((tally.get("command failed"), world.checker().interrupted_calls), (None, 0), "seed {seed}");
+        assert_eq!([tally.get("command failed"), tally.get("stop cut short")], [None, None], "seed {seed}");
+        assert_eq!(world.checker().interrupted_calls, 0, "seed {seed}");
+    }
+}
+
+#[test]
+fn workers_that_reach_the_log_but_not_each_other_do_not_keep_replacing_each_other() {
+    for seed in 0..4 {
+        let world = simulate(seed, Weather { faults: &[Fault::Estrangement], machines_at_once: 1, is_stormy: false });
+        let (faults, elections) = (world.tally.lock()["estrangement"], world.checker().chain.head.epoch);
+        assert!(elections <= 3 * faults, "seed {seed}: {elections} elections for {faults} faults");
     }
 }
 

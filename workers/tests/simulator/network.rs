@@ -26,6 +26,10 @@ impl Wire {
         self.world.machines[self.machine].lock().cut_at
     }
 
+    pub fn is_estranged(&self) -> bool {
+        self.world.machines[self.machine].lock().is_estranged
+    }
+
     /// One message's way.
     pub async fn travel(&self) {
         self.world.executor.sleep_up_to_ms(4).await;

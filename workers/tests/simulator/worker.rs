@@ -167,6 +167,7 @@ impl Node for Worker {
         match listener {
             _ if asker.cut_at().is_some() => {}
             None => return Some(Reply::NotLeader),
+            Some((peer, _)) if peer.wire.is_estranged() || asker.is_estranged() => return Some(Reply::NotLeader),
             Some((peer, _)) if peer.wire.cut_at().is_some() || self.world.strikes("lost word", 300) => {}
             Some((peer, door)) => peer.clone().spawn(async move {
                 let answer = door.hear(&*peer, word).await;
@@ -177,6 +178,8 @@ impl Node for Worker {
         }
         self.wire.await_answer(replied, patience).await
     }
+
+    fn reconnect(&self) {}
 
     fn term(&self, epoch: u64, leader: Digest, seed: u64) -> Term {
         Term {

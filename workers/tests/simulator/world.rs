@@ -46,6 +46,8 @@ pub struct Machine {
     pub clock_ahead_ms: i64,
     /// While it is cut off: the length of the log when that began.
     pub cut_at: Option<u64>,
+    /// It reaches the log, and no other worker.
+    pub is_estranged: bool,
     pub is_in_trouble: bool,
 }
 

@@ -96,6 +96,7 @@ impl Model {
         self: &Arc<Self>,
         conversation: Conversation,
         loader: Arc<dyn Loader>,
+        last_check: impl Future<Output = Result<(), CallOutcome>>,
         on_text: &mut (dyn FnMut(&str) + Send),
     ) -> Result<(Raw, Tokens), CallOutcome> {
         let paused_until = *self.paused_until.lock();
@@ -104,6 +105,7 @@ impl Model {
         let model = self.clone();
         let body = tokio::task::spawn_blocking(move || model.body(&conversation, &*loader)).await;
         let body = body.map_err(|error| self.fault(&error.to_string())).flatten().map_err(CallOutcome::Failed)?;
+        last_check.await?;
         let sent_bytes = body.len();
         let exchange = async { self.read(self.send(body).await?, on_text).await };
         let too_slow = |_| unknown("timeout", format!("the model did not finish within {patience:?}"));

@@ -16,6 +16,7 @@ use weir_schemas::{Id, Name, Refusal};
 
 use crate::Worker;
 use crate::executor::Shared;
+use crate::leadership::calls::still_leads;
 
 /// Pieces that wait for a slow subscriber. It misses those beyond.
 const QUEUED_PIECES: usize = 1_024;
@@ -42,7 +43,8 @@ pub(in crate::executor) async fn run(shared: Arc<Shared>, turn: Box<Turn>) {
             let rest = held.split_off(model.secrets.unfinished_from(&held));
             publish(&std::mem::replace(&mut held, rest));
         };
-        let (reply, tokens) = model.ask(conversation, worker.loader(), &mut on_text).await?;
+        let (reply, tokens) =
+            model.ask(conversation, worker.loader(), still_leads(&**worker, &shared.office.door), &mut on_text).await?;
         publish(&held);
         Ok((worker.objects.keep(tenant.as_ref(), reply).await, tokens))
     };
