@@ -43,7 +43,9 @@ pub async fn run(Options { all, common }: Options) -> Result<()> {
 fn warn_of_leftovers(agents: &[Value]) {
     let Ok(here) = std::env::current_dir() else { return };
     let is_live = |agent: &Value| !matches!(agent["status"].as_str(), Some("revoked" | "failed"));
-    for Ledger { project, holders, unsettled, .. } in Ledger::all().filter(|ledger| ledger.project.starts_with(&here)) {
+    Ledger::follow_moves(&here);
+    let is_here = |ledger: &Ledger| ledger.project.starts_with(&here) && ledger.lost_inode().is_none();
+    for Ledger { project, holders, unsettled, .. } in Ledger::all().filter(is_here) {
         for id in holders.keys() {
             let state = match agents.iter().any(|agent| agent["id"] == *id && is_live(agent)) {
                 _ if unsettled.as_ref() == Some(id) => "is only partly assembled",

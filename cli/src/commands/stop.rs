@@ -45,12 +45,19 @@ async fn revoke(client: &Client, id: &str) -> Result<Value> {
 /// The files are the user's own, so they go whatever the server says.
 async fn stop_workstation(common: &Common, id: &str, ledger: Ledger) -> Result<Value> {
     let client = common.target.connect_or_start().await;
-    let mut project = Project::open(&ledger.project)?;
-    project.remove(id)?;
-    output::say(format!("Took its files out of {}", ledger.project.display()));
+    let mut project = None;
+    if let Some(path) = ledger.locate(&std::env::current_dir().unwrap_or_default())? {
+        project.insert(Project::open(&path)?).remove(id)?;
+        output::say(format!("Took its files out of {}", path.display()));
+    } else {
+        let gone = ledger.project.display();
+        output::warn(format!("{gone} is gone. If it was moved, run `weir stop {id}` in it to take the files out"));
+    }
     let revoking = async {
         let client = client?;
-        project.revoke_recovered(&client).await;
+        if let Some(project) = &mut project {
+            project.revoke_recovered(&client).await;
+        }
         revoke(&client, id).await
     };
     match revoking.await {

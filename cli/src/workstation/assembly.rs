@@ -191,6 +191,7 @@ impl Assembler<'_> {
                 ASSEMBLY_BYTES >> 20
             );
             let bytes = fs::read(path).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
+            let bytes = made_readable(path, bytes);
             let path = target.components().chain(path.strip_prefix(source)?.components()).collect();
             // An archive or a checkout on Windows loses the bit that makes a script executable.
             let is_program = metadata.permissions().mode() & 0o100 != 0 || bytes.starts_with(b"#!");
@@ -208,6 +209,16 @@ impl Assembler<'_> {
         let settings = self.settings.take();
         self.put(CLAUDE_SETTINGS, Piece::leaves(settings));
         self.assembly
+    }
+}
+
+/// As Windows saves them, a script does not start, and a byte order mark hides the front matter of Markdown.
+fn made_readable(path: &Path, bytes: Vec<u8>) -> Vec<u8> {
+    let Ok(text) = str::from_utf8(&bytes).map(|text| text.trim_start_matches('\u{feff}')) else { return bytes };
+    match text.split('\n').next().unwrap_or_default() {
+        first if first.starts_with("#!") && first.ends_with('\r') => text.replace("\r\n", "\n").into(),
+        first if first.starts_with("#!") || path.extension().is_some_and(|ending| ending == "md") => text.into(),
+        _ => bytes,
     }
 }
 

@@ -10,13 +10,15 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use weir_schemas::Digest;
 
-use super::Worktree;
 use super::edits::Layer;
+use super::moves::Anchor;
+use super::{File, Worktree};
 use crate::{data_dir, output};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Ledger {
     pub project: PathBuf,
+    pub(super) anchor: Option<Anchor>,
     pub holders: BTreeMap<String, Holder>,
     /// Oldest first.
     pub(super) layers: BTreeMap<PathBuf, Vec<Layer>>,
@@ -33,6 +35,8 @@ pub struct Ledger {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Holder {
     pub(super) bundles: BTreeSet<PathBuf>,
+    /// Its own versions of those whose place another workstation has, to be written when that one stops.
+    pub(super) waiting: BTreeMap<PathBuf, Vec<File>>,
     pub(super) worktree: Option<Worktree>,
 }
 
@@ -66,8 +70,12 @@ impl Ledger {
         files.filter_map(|path| data_dir::read_json(&path).inspect_err(|error| output::warn(error.to_string())).ok()?)
     }
 
+    pub(super) fn file(&self) -> Result<PathBuf> {
+        file_for(&self.project, &self.lost_inode().map_or("json".to_owned(), |inode| format!("{inode}.json")))
+    }
+
     pub(super) fn save(&self) -> Result<()> {
-        let path = file_for(&self.project, "json")?;
+        let path = self.file()?;
         match self.holders.is_empty() {
             true => data_dir::remove_if_present(&path),
             false => data_dir::write_private(&path, &serde_json::to_vec(self)?),

@@ -9,6 +9,7 @@ mod edits;
 mod files;
 mod hooks;
 mod ledger;
+mod moves;
 pub mod needs;
 mod plan;
 mod project;

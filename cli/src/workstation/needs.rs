@@ -24,22 +24,30 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("azure-cli", "az"),
 ];
 
-/// Programs are asked for their versions only with `may_run`.
-pub async fn lacking(compute: &Compute, variables: &BTreeSet<Name>, may_run: bool) -> Vec<String> {
+/// Those that are known to do nothing else when asked for their version. A definition can name any program.
+const HARMLESS: &str = "aws az bun cargo clang cmake deno docker dotnet gcc gcloud gh git go helm java jq kubectl make \
+                        node npm perl php pnpm podman python python3 rg ruby rustc temporal terraform uv yarn zig";
+
+/// A dry run is for a definition that is not trusted yet, and so runs no program that could act for it.
+pub async fn lacking(compute: &Compute, variables: &BTreeSet<Name>, is_dry: bool) -> Vec<String> {
     let names: BTreeSet<&Name> = compute.required_vars.iter().chain(&compute.secrets).chain(variables).collect();
     let unset = names.into_iter().filter(|name| env::var_os(name).is_none_or(|value| value.is_empty()));
-    let programs = join_all(compute.runtimes.iter().chain(&compute.tools).map(|needed| check(needed, may_run))).await;
+    let programs = join_all(compute.runtimes.iter().chain(&compute.tools).map(|needed| check(needed, is_dry))).await;
     unset.map(|name| format!("{name} is not set in this shell")).chain(programs.into_iter().flatten()).collect()
 }
 
-async fn check(needed: &Requirement, may_run: bool) -> Option<String> {
+async fn check(needed: &Requirement, is_dry: bool) -> Option<String> {
     let name = needed.name.as_str();
     let other_name = PROGRAMS.iter().find(|(known, _)| *known == name).map(|(_, program)| *program);
     let Some(program) = other_name.into_iter().chain([name]).chain(name.strip_suffix("-cli")).find_map(on_path) else {
         return Some(format!("{needed} is needed, and is not on PATH"));
     };
-    let wanted = needed.version.as_ref().filter(|_| may_run)?;
-    match version_of(&program).await {
+    let wanted = needed.version.as_ref()?;
+    if is_dry && !HARMLESS.split(' ').any(|harmless| program.ends_with(harmless)) {
+        return Some(format!("{name} {wanted} is needed, and --dry does not run {} to check", program.display()));
+    }
+    // In a project, version managers run or download whatever its files tell them to.
+    match version_of(&program, if is_dry { "/" } else { "." }).await {
         Some(found) if format!("{found}.").starts_with(&format!("{wanted}.")) => None,
         Some(found) => Some(format!("{name} {wanted} is needed, and {} is {found}", program.display())),
         None => Some(format!("{name} {wanted} is needed, and {} does not tell its version", program.display())),
@@ -54,7 +62,7 @@ fn on_path(name: &str) -> Option<PathBuf> {
     env::split_paths(&folders).filter(|folder| folder.is_absolute()).map(|folder| folder.join(name)).find(is_program)
 }
 
-async fn version_of(program: &Path) -> Option<String> {
+async fn version_of(program: &Path, folder: &str) -> Option<String> {
     let arguments: &[&str] = match program.file_name()?.to_str()? {
         "go" | "zig" | "helm" => &["version"],
         "kubectl" => &["version", "--client"],
@@ -62,7 +70,7 @@ async fn version_of(program: &Path) -> Option<String> {
         _ => &["--version"],
     };
     let mut command = Command::new(program);
-    let asking = command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output();
+    let asking = command.args(arguments).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true).output();
     let output = tokio::time::timeout(VERSION_PATIENCE, asking).await.ok()?.ok().filter(|it| it.status.success())?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].join(&b'\n')).into_owned();
     let numbers = || text.split(|it: char| !it.is_ascii_digit() && it != '.').map(|number| number.trim_matches('.'));

@@ -62,9 +62,25 @@ impl Plan {
         for (place, bundle) in &assembly.bundles {
             plan.add_bundle(ledger, agent, place, bundle)?;
         }
-        let parents: BTreeSet<&Path> = plan.changes.keys().flat_map(|path| path.ancestors().skip(1)).collect();
-        ledger.folders.extend(parents.into_iter().filter(|folder| !root.join(folder).exists()).map(Path::to_owned));
-        Ok(plan)
+        Ok(plan.noting_folders(ledger))
+    }
+
+    /// Writes those of an agent's waiting bundles whose place has come free. It was warned of the rest at its spawn.
+    pub(super) fn to_take_over(ledger: &mut Ledger, agent: &str) -> Plan {
+        let mut plan = Plan::default();
+        let waiting = ledger.holders.get_mut(agent).map(|holder| std::mem::take(&mut holder.waiting));
+        for (place, bundle) in waiting.unwrap_or_default() {
+            // One whose folder has become a link out of the project is left out, and must not fail another's stop.
+            drop(plan.add_bundle(ledger, agent, &place, &bundle));
+        }
+        plan.warnings.clear();
+        plan.noting_folders(ledger)
+    }
+
+    fn noting_folders(self, Ledger { project, folders, .. }: &mut Ledger) -> Plan {
+        let parents: BTreeSet<&Path> = self.changes.keys().flat_map(|path| path.ancestors().skip(1)).collect();
+        folders.extend(parents.into_iter().filter(|folder| !project.join(folder).exists()).map(Path::to_owned));
+        self
     }
 
     fn add_bundle(&mut self, ledger: &mut Ledger, agent: &str, place: &Path, bundle: &[File]) -> Result<()> {
@@ -73,6 +89,7 @@ impl Plan {
         let real_parent = files::resolve(root, parent)?;
         let within = |path: &Path| real_parent.join(path.strip_prefix(parent).unwrap_or(path));
         let real = within(place);
+        let digests: BTreeMap<_, _> = bundle.iter().map(|file| (within(&file.path), digest(&file.bytes))).collect();
         if root.join(&real).symlink_metadata().is_ok() {
             let is_same = |file: &File| {
                 files::read(&root.join(within(&file.path))).is_ok_and(|found| found.as_ref() == Some(&file.bytes))
@@ -82,12 +99,14 @@ impl Plan {
             }
         } else {
             files::resolve(root, &real)?;
-            let written = bundle.iter().map(|file| (within(&file.path), digest(&file.bytes)));
-            ledger.bundles.insert(real.clone(), written.collect());
+            ledger.bundles.insert(real.clone(), digests.clone());
             bundle.iter().for_each(|file| self.change(within(&file.path), None, Some(file.bytes.clone()), file.mode));
         }
-        if ledger.bundles.contains_key(&real) {
-            ledger.holders.entry(agent.to_owned()).or_default().bundles.insert(real);
+        let holder = ledger.holders.entry(agent.to_owned()).or_default();
+        match ledger.bundles.get(&real) {
+            Some(written) if *written == digests => _ = holder.bundles.insert(real),
+            Some(_) => _ = holder.waiting.insert(place.to_owned(), bundle.to_vec()),
+            None => {}
         }
         Ok(())
     }

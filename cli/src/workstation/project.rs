@@ -54,17 +54,23 @@ impl Project {
 
     fn try_to_add(&mut self, worktree: Option<&Worktree>, agent: &str, assembly: &Assembly) -> Result<Vec<PathBuf>> {
         self.ledger.unsettled = Some(agent.to_owned());
+        self.ledger.anchor_to(worktree.map(|worktree| worktree.repository.as_path()));
         if let Some(worktree) = worktree {
             self.ledger.holders.entry(agent.to_owned()).or_default().worktree = Some(worktree.clone());
             self.ledger.save()?;
             worktree.create()?;
         }
         let plan = Plan::to_add(&mut self.ledger, agent, assembly)?;
-        self.ledger.save()?;
-        self.carry_out(&plan)?;
-        self.ledger.unsettled = None;
-        self.ledger.save()?;
+        self.put_in(agent, &plan)?;
         Ok(plan.changes.into_keys().collect())
+    }
+
+    fn put_in(&mut self, agent: &str, plan: &Plan) -> Result<()> {
+        self.ledger.unsettled = Some(agent.to_owned());
+        self.ledger.save()?;
+        self.carry_out(plan)?;
+        self.ledger.unsettled = None;
+        self.ledger.save()
     }
 
     pub fn remove(&mut self, agent: &str) -> Result<()> {
@@ -91,7 +97,14 @@ impl Project {
         folders.retain(|folder| project.join(folder).exists());
         worktree.iter().for_each(Worktree::remove_if_unused);
         self.ledger.unsettled = None;
-        self.ledger.save()
+        self.ledger.save()?;
+
+        let heirs = self.ledger.holders.iter().filter(|(_, holder)| !holder.waiting.is_empty());
+        for heir in heirs.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            let plan = Plan::to_take_over(&mut self.ledger, &heir);
+            self.put_in(&heir, &plan)?;
+        }
+        Ok(())
     }
 
     /// Finds out how far an interrupted change had come.

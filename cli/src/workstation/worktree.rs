@@ -16,7 +16,7 @@ const IGNORE_ALL: &str = "*\n";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Worktree {
-    repository: PathBuf,
+    pub(super) repository: PathBuf,
     pub branch: String,
     commit: String,
     /// Where the project is within the repository.
@@ -92,6 +92,12 @@ impl Worktree {
         run(add.args(["worktree", "add", "--quiet", "-b", &self.branch]).arg(self.path()).arg(&self.commit))?;
         ensure!(files::is_direct(&self.path(), &self.prefix), "{} is a link in that commit", self.prefix.display());
         Ok(fs::create_dir_all(self.project())?)
+    }
+
+    /// After its repository was moved. git knows a worktree by whole paths, and unless those are mended it is kept.
+    pub(super) fn follow(&mut self, repository: &Path) {
+        self.repository = repository.to_owned();
+        drop(run(git(repository).args(["worktree", "repair"]).arg(self.path())));
     }
 
     /// Removes it and its branch, unless either holds anything that the first commit does not.

@@ -27,6 +27,28 @@ fn list_and_show_give_the_definitions_with_or_without_a_server() {
 }
 
 #[test]
+fn a_dry_spawn_of_a_templates_file_or_a_curated_agent_needs_no_server() {
+    let desk = Desk::without_server();
+    desk.write(
+        "mailer.json",
+        json!({"agentType": "mailer", "ir": ir(json!([tool_step("mail", json!({}))]))}).to_string(),
+    );
+    let shown = desk.run(&["spawn", "mailer.json", "--dry"]).exits(0);
+    assert_shows(&shown.stdout, &["mailer", "tool"]);
+    assert_shows(&shown.stderr, &["were not checked"]);
+    desk.write("faulty.json", "{\"agentType\": \"faulty\",\n\"ir\": 1}");
+    assert_shows(&desk.run(&["spawn", "faulty.json", "--dry"]).exits(1).stderr, &["faulty.json:2:"]);
+
+    let brief = |zone: &str| {
+        desk.run(&["spawn", "morning-brief", "--dry", "--json", "--params", &json!({"timezone": zone}).to_string()])
+    };
+    brief("Asia/Tokyo").exits(0).json()["template"]["ir"]["triggers"][0].has(json!({"timezone": "Asia/Tokyo"}));
+    brief("Nowhere").exits(1).json()["faults"].mentions("/params/timezone");
+    assert_shows(&desk.run(&["spawn", "triag", "--dry"]).exits(1).stderr, &["did you mean `triage`?"]);
+    assert!(!desk.weir.data().exists());
+}
+
+#[test]
 fn each_mistake_is_shown_at_its_line_with_the_near_name() {
     let desk = Desk::without_server();
     let right = desk.read(desk.catalogue.join("definitions/triage.toml"));
@@ -68,6 +90,10 @@ fn a_catalogue_saved_on_windows_assembles_the_same() {
     let desk = Desk::without_server();
     let plan = || desk.run(&["spawn", "triage", "--dry", "--json"]).exits(0).json();
     let clean = plan();
+    let (script, skill) = ("harnesses/claude-code/hooks/guard/guard.sh", "registries/skills/label/SKILL.md");
+    for (path, line_end) in [(script, "\r\n"), (skill, "\n")] {
+        desk.shelve(path, format!("\u{feff}{}", desk.read(desk.catalogue.join(path)).replace('\n', line_end)));
+    }
     for path in ["definitions/triage.toml", "definitions/triage.agents.md", "registries/mcp.json"] {
         desk.shelve(path, format!("\u{feff}{}\r\n", desk.read(desk.catalogue.join(path)).replace('\n', "\r\n")));
     }

@@ -84,6 +84,46 @@ fn two_definitions_that_share_things_stop_in_either_order() {
 }
 
 #[test]
+fn of_two_that_clash_the_one_that_remains_gets_its_own_values_and_skills() {
+    let desk = lived_in();
+    let names = ["a", "b"];
+    for name in names {
+        desk.shelve(&format!("registries/skills/{name}/lint/SKILL.md"), name);
+        desk.shelve(&format!("registries/skills/{name}/lint/{name}/notes.txt"), name);
+        let models = format!("model = '{name}'\n[codex]\nmodel = '{name}'");
+        desk.define(name, &format!("{models}\n[shared]\nskills = ['{name}/lint']"));
+    }
+    for (platform, settings) in [("claude-code", ".claude/settings.json"), ("codex", ".codex/config.toml")] {
+        let spawn = |name| desk.run(&["spawn", name, "--platform", platform]).exits(0);
+        let before = desk.files();
+        let alone = names.map(|name| {
+            let (spawned, files) = (spawn(name), desk.files());
+            desk.stop(spawned.stdout.trim());
+            files
+        });
+        for (first, last) in [(0, 1), (1, 0)] {
+            let spawned = names.map(spawn);
+            assert_shows(&spawned[1].stderr, &[settings, "another `model`", "skills/lint differs"]);
+            assert_eq!(desk.files(), alone[0]);
+            desk.stop(spawned[first].stdout.trim());
+            assert_eq!(desk.files(), alone[last]);
+            desk.stop(spawned[last].stdout.trim());
+            assert_eq!(desk.files(), before);
+        }
+    }
+
+    let [first, second] = names.map(|name| desk.spawn(name));
+    desk.write(".claude/skills/lint/SKILL.md", "Mine.");
+    desk.write(".claude/settings.json", desk.read(".claude/settings.json").replace("1.50", "2"));
+    desk.stop(&first);
+    desk.json(".claude/settings.json").has(json!({"model": "b", "size": 2}));
+    desk.stop(&second);
+    assert_eq!(desk.json(".claude/settings.json"), json!({"permissions": {"allow": ["Edit"]}, "size": 2}));
+    assert_eq!(desk.read(".claude/skills/lint/SKILL.md"), "Mine.");
+    assert_eq!(snapshot(&desk.project.join(".claude/skills/lint")).len(), 1);
+}
+
+#[test]
 fn later_edits_are_kept() {
     let desk = Desk::new();
     let first = desk.spawn("triage");

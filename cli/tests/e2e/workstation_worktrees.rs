@@ -63,6 +63,18 @@ fn a_worktree_is_made_assembled_in_and_removed_with_its_branch() {
 
 #[test]
 #[ignore = "needs git"]
+fn a_worktree_is_still_removed_after_its_repository_was_renamed() {
+    let mut desk = in_repository();
+    let before = (desk.files(), git(&desk, &desk.project, &["branch"]));
+    let ((agent, ..), renamed) = (spawn(&desk, "service"), desk.project.with_file_name("renamed"));
+    std::fs::rename(&desk.project, &renamed).unwrap();
+    desk.project = renamed;
+    desk.stop(&agent);
+    assert_eq!((desk.files(), git(&desk, &desk.project, &["branch"])), before);
+}
+
+#[test]
+#[ignore = "needs git"]
 fn work_in_a_worktree_is_never_discarded() {
     let desk = in_repository();
     let cases: [(&str, &[&str]); 7] = [

@@ -139,6 +139,14 @@ fn missing_variables_tools_and_versions_are_warnings() {
         &["ABSENT_KEY is not set", "EMPTY_KEY", "go 1.22 is needed", "1.220.1", "temporal-cli"],
     );
     assert_eq!(spawned.stderr.lines().count(), 4, "{}", spawned.stderr);
+    let dry = |name| finish(desk.command(&["spawn", name, "--dry"]).env("PATH", desk.weir.path("bin"))).exits(0).stderr;
+    assert_eq!(dry("needy"), spawned.stderr + "Dry run: nothing was spawned.\n");
+    let (unknown, marker) = (desk.weir.path("bin/deploy"), desk.weir.path("marker"));
+    desk.write(&unknown, format!("#!/bin/sh\necho 1 > '{}'\n", marker.display()));
+    fs::set_permissions(unknown, fs::Permissions::from_mode(0o755)).unwrap();
+    desk.define("risky", "[env]\ntools = ['deploy@1']");
+    assert_shows(&dry("risky"), &["deploy 1 is needed, and --dry does not run"]);
+    assert!(!marker.exists());
     let inferred = finish(desk.command(&["spawn", "review"]).env_remove("TRACKER_TOKEN")).exits(0);
     assert_shows(&inferred.stderr, &["TRACKER_TOKEN is not set"]);
 }

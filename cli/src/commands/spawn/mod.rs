@@ -1,3 +1,4 @@
+mod offline;
 mod sandbox;
 mod workstation;
 
@@ -8,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Map, Value, json};
+use weir_schemas::curated::Curated;
 use weir_schemas::names::DEFAULT_TENANT;
 use weir_schemas::reader::choose;
 use weir_schemas::workstation::{Platform, Workspace};
@@ -121,8 +123,12 @@ async fn spawn_template(options: &Options, file: Option<Document>, hint: &str) -
     let client = match target.connect_if_running()? {
         Some(client) => client,
         // Neither a dry run nor a slip of the finger should leave a server behind.
-        None if file.is_none() && (options.dry || !hint.is_empty()) => target.connect().with_context(no_definition)?,
-        None if options.dry => target.connect()?,
+        None if options.dry => match (&file, Curated::find(&options.template)) {
+            (Some(file), _) => return offline::preview_file(options, file),
+            (None, Ok(curated)) => return offline::preview_curated(options, curated),
+            (None, Err(_)) => target.connect().with_context(no_definition)?,
+        },
+        None if file.is_none() && !hint.is_empty() => target.connect().with_context(no_definition)?,
         None => target.connect_or_start().await?,
     };
     match spawn_on(options, client, file).await {

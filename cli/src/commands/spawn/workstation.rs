@@ -14,7 +14,7 @@ use super::Options;
 use crate::client::Client;
 use crate::display::{DIFF_TIME_LIMIT, count, items, one_line, print_fields, text};
 use crate::output::{self, BAD, FAINT, GOOD, PENDING, PLAIN, Text};
-use crate::workstation::{Assembly, Loaded, Plan, Project, Worktree, needs};
+use crate::workstation::{Assembly, Ledger, Loaded, Plan, Project, Worktree, needs};
 
 /// A spawn that has been read, checked and confirmed.
 pub struct Request<'a> {
@@ -48,7 +48,7 @@ pub async fn run(options: &Options, loaded: Loaded, project: PathBuf) -> Result<
     }
     // Some programs are slow to tell their versions, so they are asked while the rest goes on.
     let warning = async {
-        let lacking = needs::lacking(&request.loaded.definition.compute, &request.secrets(), !options.dry).await;
+        let lacking = needs::lacking(&request.loaded.definition.compute, &request.secrets(), options.dry).await;
         lacking.iter().for_each(output::warn);
     };
     let shown = tokio::join!(warning, request.spawn_here()).1?;
@@ -112,6 +112,7 @@ impl Request<'_> {
             None => drop(Plan::preview(&path, &self.assembly)?),
             Some(_) => {}
         }
+        Ledger::follow_moves(&self.project);
         let client = self.options.common.target.connect_or_start().await?;
         let spawned = client.post(client.route(&["spawn"]), &self.body(&client, &path).await?).await?;
         let (id, run) = (text(&spawned["workloadName"]), text(&spawned["runId"]));
