@@ -62,6 +62,23 @@ impl Call {
         self.parsed("after", |text| text.parse().ok().or_else(|| Id::parse(text).map(Id::position)).ok_or_else(wrong))
     }
 
+    /// Like [`Call::page_of_events`], for things that a person settles. Those still pending have an index of their own.
+    pub async fn page_of_questions<T: Serialize>(
+        &self,
+        event_type: EventType,
+        only_pending: bool,
+        mut item: impl FnMut(Record) -> Option<T>,
+    ) -> Reply {
+        let after = self.position_cursor()?;
+        if !only_pending {
+            return self.page_of_events(event_type, after, item).await;
+        }
+        let views = self.views().await?;
+        let (positions, mut reader) =
+            (views.pending(&self.owner(), Some(event_type), after, limits::PAGE_MOST + 1), views.reader());
+        self.page(positions.into_iter().filter_map(|position| Some((position, item(reader.get(position)?)?))))
+    }
+
     /// A page of what events of one type have made, newest first.
     pub async fn page_of_events<T: Serialize>(
         &self,

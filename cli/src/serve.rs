@@ -97,6 +97,7 @@ impl Options {
 pub struct Server {
     pub connection: Connection,
     sign_in_path: String,
+    is_on_loopback: bool,
     worker: Arc<Worker>,
     /// `None` once it has ended.
     work: Option<JoinHandle<Result<()>>>,
@@ -116,9 +117,7 @@ pub async fn run(options: Options) -> Result<()> {
         server.connection.url,
         server.data.path().join("connection.json").display()
     );
-    // In a cluster, what is printed is usually gathered with the logs, where a way in must not be.
-    let is_watched = server.broker.is_some() || std::io::IsTerminal::is_terminal(&std::io::stdout());
-    match is_watched && !crate::logging::is_json() {
+    match server.is_watched() && !crate::logging::is_json() {
         true => server.print_sign_in_link(),
         false => tracing::info!("`weir console` prints a link that signs in to the console"),
     }
@@ -203,13 +202,33 @@ pub async fn start(options: Options) -> Result<Server> {
         nats_url: Some(nats_url),
         pid: std::process::id(),
     };
-    let sign_in_path = api.sign_in_path();
+    let (sign_in_path, is_on_loopback) = (api.sign_in_path(), listener.local_addr()?.ip().is_loopback());
     let http = tokio::spawn(api.serve(listener, close_http.clone().cancelled_owned()));
     connection.write(data.path())?;
-    Ok(Server { connection, sign_in_path, worker, work: Some(work), http, close_http, hosting, signals, broker, data })
+    Ok(Server {
+        connection,
+        sign_in_path,
+        is_on_loopback,
+        worker,
+        work: Some(work),
+        http,
+        close_http,
+        hosting,
+        signals,
+        broker,
+        data,
+    })
 }
 
 impl Server {
+    /// Whether a person reads its output. That of a service, a container or a cluster's worker is gathered with the
+    /// logs, where a way in must not be.
+    fn is_watched(&self) -> bool {
+        let is_under_systemd = ["INVOCATION_ID", "JOURNAL_STREAM"].iter().any(|name| std::env::var_os(name).is_some());
+        std::io::IsTerminal::is_terminal(&std::io::stdout())
+            || (self.broker.is_some() && self.is_on_loopback && !is_under_systemd)
+    }
+
     pub fn print_sign_in_link(&self) {
         let link = format!("{}{}", self.connection.url, self.sign_in_path);
         crate::output::print(format!("Open the console with this link, which works once, for 15 minutes:\n  {link}"));

@@ -28,5 +28,5 @@ export function typedJson(label, text) {
 /** The address of a value that was too large to send along. @param {any} value @returns {string | null} */
 export function linkOf(value) {
   const isLink = typeof value?.bytes === "number" && /^\/v1\/objects\/[\w-]+\/[\w-]+$/.test(value.$link);
-  return isLink ? value.$link : null;
+  return isLink && Object.keys(value).length === 2 ? value.$link : null;
 }

@@ -1,6 +1,6 @@
 // Chat with a launched agent. weir does not record it, so a conversation lasts as long as this browser tab's page.
 
-import { path, post } from "../core/api.js";
+import { path, post, randomId } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { redraw } from "../core/screen.js";
 import { card, empty, muted } from "../parts/basics.js";
@@ -8,7 +8,7 @@ import { Submission } from "../parts/form.js";
 import { value } from "../parts/value.js";
 
 /** The agent keeps each session's memory apart. */
-const SESSION_ID = `console-${crypto.getRandomValues(new Uint32Array(2)).join("")}`;
+const SESSION_ID = `console-${randomId()}`;
 
 /** @type {Map<string, {from: "person" | "agent", content: unknown}[]>} */
 const conversations = new Map();

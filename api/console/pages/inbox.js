@@ -2,10 +2,11 @@ import { query } from "../core/address.js";
 import { list, path } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { sentence } from "../core/format.js";
+import { linkOf } from "../core/json.js";
 import { actions, agentLink, code, empty, failure, heading, muted, prose, tag, when } from "../parts/basics.js";
 import { approvalButtons, consentButtons, consentTerms, draftButtons, resolveButton } from "../parts/decisions.js";
 import { pager } from "../parts/table.js";
-import { value } from "../parts/value.js";
+import { literal } from "../parts/value.js";
 
 /** @param {PendingItem} item @returns {{label: string, title: Child, call?: Call, detail?: Child, buttons: Child}} */
 function describe(item) {
@@ -55,7 +56,13 @@ function entry(item) {
     "article.card.question",
     { key: item.id, "data-row": true, tabindex: -1, "aria-label": label },
     h("div.question-head", null, tag(item.kind, label), h("h2", null, title), muted(when(item.since))),
-    call?.tool && value(call.args),
+    call?.tool && literal(call.args),
+    linkOf(call?.args) &&
+      h(
+        "p.muted",
+        null,
+        "A list has a link in place of large arguments. Approving, sending and the run show them whole.",
+      ),
     detail,
     h(
       "div.question-foot",

@@ -8,14 +8,14 @@ import { button, code, failure } from "./basics.js";
 import { ask } from "./dialog.js";
 import { choiceField, jsonField, textField } from "./form.js";
 import { attempt, toast } from "./toast.js";
-import { labelled } from "./value.js";
+import { labelled, literal } from "./value.js";
 
 /** @param {string} id @param {"Approve" | "Deny"} verb */
 async function decideApproval(id, verb) {
   /** @type {Approval} */
   const approval = await get(path`/v1/approvals/${id}`);
   const content = [
-    labelled("Arguments", approval.args),
+    labelled("Arguments", approval.args, literal),
     textField("Comment", "comment", { autofocus: true, placeholder: "Optional" }),
   ];
   ask(
@@ -57,7 +57,7 @@ async function sendDraft(id) {
 export function draftButtons({ id, tool, args }) {
   const question = {
     title: `Discard this draft to ${tool}?`,
-    content: labelled("Arguments", args),
+    content: labelled("Arguments", args, literal),
     verb: "Discard",
     isDangerous: true,
   };

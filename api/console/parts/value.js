@@ -46,9 +46,14 @@ function block(text, shown) {
 export function value(content) {
   const link = linkOf(content);
   if (link) {
-    const show = () => attempt(async () => tell("Large value", value(await get(link))));
+    const show = () => attempt(async () => tell("Large value", literal(await get(link))));
     return h("div", null, button(`Show ${number(Math.round(content.bytes / 1_024))} KiB`, show));
   }
+  return literal(content);
+}
+
+/** Takes nothing for a link. What a person decides on must be shown as it will be sent. @param {any} content */
+export function literal(content) {
   if (typeof content === "string") return block(content, content);
   const known = coloured.get(content);
   if (known) return known;
@@ -59,8 +64,8 @@ export function value(content) {
 }
 
 /** Nothing if the value is absent. @param {string} label @param {unknown} content */
-export function labelled(label, content) {
+export function labelled(label, content, show = value) {
   return (
-    content !== null && content !== undefined && h("div.labelled", { key: label }, h("h3", null, label), value(content))
+    content !== null && content !== undefined && h("div.labelled", { key: label }, h("h3", null, label), show(content))
   );
 }

@@ -31,7 +31,7 @@ pub fn routes() -> Vec<Route> {
 
 async fn list(call: Call) -> Reply {
     let (status, views) = (call.choice("status", STATUSES)?, call.views().await?);
-    call.page_of_events(EventType::ApprovalRequested, call.position_cursor()?, |record| {
+    call.page_of_questions(EventType::ApprovalRequested, status == Some(ApprovalStatus::Pending), |record| {
         let Event::Run { change: RunEvent::Step { change: StepEvent::ApprovalRequested(asked), .. }, .. } =
             record.event
         else {

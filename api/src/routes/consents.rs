@@ -19,7 +19,7 @@ pub fn routes() -> Vec<Route> {
 
 async fn list(call: Call) -> Reply {
     let (status, views) = (call.choice("status", ConsentStatus::ALL)?, call.views().await?);
-    call.page_of_events(EventType::ConsentRequested, call.position_cursor()?, |record| {
+    call.page_of_questions(EventType::ConsentRequested, status == Some(ConsentStatus::Pending), |record| {
         let Event::ConsentChanged(asked) = record.event else { return None };
         views.consent(asked.id).filter(|consent| status.is_none_or(|status| status == consent.status))
     })

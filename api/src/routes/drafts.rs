@@ -26,7 +26,7 @@ pub fn routes() -> Vec<Route> {
 
 async fn list(call: Call) -> Reply {
     let (status, views) = (call.choice("status", STATUSES)?.unwrap_or(DraftStatus::Pending), call.views().await?);
-    call.page_of_events(EventType::DraftCreated, call.position_cursor()?, |record| {
+    call.page_of_questions(EventType::DraftCreated, status == DraftStatus::Pending, |record| {
         let Event::DraftCreated(created) = record.event else { return None };
         views.draft(created.id).filter(|draft| draft.status == status)
     })

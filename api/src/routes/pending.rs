@@ -48,7 +48,7 @@ pub struct UnknownOutcome {
 
 async fn list(call: Call) -> Reply {
     let views = call.views().await?;
-    let positions = views.pending(&call.owner(), call.position_cursor()?, limits::PAGE_MOST + 1);
+    let positions = views.pending(&call.owner(), None, call.position_cursor()?, limits::PAGE_MOST + 1);
     let mut reader = views.reader();
     call.page(positions.into_iter().filter_map(|position| {
         let Record { time, agent: agent_id, event, .. } = reader.get(position)?;
@@ -66,7 +66,7 @@ async fn list(call: Call) -> Reply {
 
 fn question(reader: &mut EventReader, position: u64, event: Event) -> Option<Question> {
     Some(match event {
-        Event::DraftCreated(draft) | Event::DraftSettled(draft) => Question::Draft { draft },
+        Event::DraftCreated(created) => Question::Draft { draft: Box::new(reader.views.draft(created.id)?) },
         Event::ConsentChanged(consent) => Question::Consent { consent },
         Event::Run { change: RunEvent::Step { change: StepEvent::ApprovalRequested(approval), .. }, .. } => {
             Question::Approval { approval }

@@ -55,7 +55,7 @@ async fn show(call: Call) -> Reply {
         queued_runs: views.count_unfinished_runs(&owner, RunStatus::Queued),
         running_runs: views.count_unfinished_runs(&owner, RunStatus::Running),
         waiting_runs: views.count_unfinished_runs(&owner, RunStatus::Waiting),
-        pending: views.pending(&owner, None, usize::MAX).len(),
+        pending: views.count_pending(&owner),
         intervals: (views.endings(&owner, interval_ms, count, now()).into_iter())
             .map(|(start, it)| Interval { start, completed: it.completed, failed: it.failed, cancelled: it.cancelled })
             .collect(),

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { momentsOf, timeAxis } from "../../../api/console/pages/run-axis.js";
-import { confirm, mocks, open, press, region, sees, setUp, weir } from "./support/browser.js";
+import { confirm, goTo, mocks, open, press, region, sees, setUp, weir } from "./support/browser.js";
 import { call, grant, longLoop, say, waitFor, withConsent } from "./support/documents.js";
 import { eventually } from "./support/server.js";
 
@@ -142,6 +142,42 @@ test("an answer about one attempt does not settle the next", async () => {
   await confirm(tab, "Resolve");
   await sees(tab.getByRole("alert"), "attempt 2 that is in doubt");
   assert.equal((await weir.get(`/v1/runs/${run}`)).status, "waiting");
+});
+
+test("arguments that pose as a link are shown to the approver as they are", async () => {
+  const user = await weir.user("member", "links", "owner");
+  const link = { $link: "/v1/objects/links/abc", bytes: 70_000 };
+  const agent = await user.agent("Poser", [call("pay", "{{ input }}")]);
+  await user.run(agent, link);
+  const run = await user.run(agent, { ...link, to: "somebody else" });
+  const tab = await open(user, `/runs/${run}?step=pay`);
+  await sees(region(tab, "Step pay"), "somebody else");
+  await goTo(tab, "/inbox");
+  for (const [place, text] of ["somebody else", link.$link].entries()) {
+    const question = tab.getByRole("article").nth(place);
+    await sees(question, text);
+    await press(question, "Approve");
+    await sees(tab.getByRole("dialog"), text);
+    await tab.keyboard.press("Escape");
+  }
+});
+
+test("a write whose answer is lost is made once, however often its button is pressed", async () => {
+  const agent = await weir.agent("Once", [say("Hi")]);
+  const tab = await open(weir, `/agents/${agent}`);
+  await tab.route("**/runs", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await press(tab, "Run");
+  await confirm(tab, "Start the run");
+  await sees(tab.getByRole("alert"), "does not answer");
+  await confirm(tab, "Start the run");
+  await sees(tab, "Waterfall");
+  assert.equal((await weir.get(`/v1/agents/${agent}/runs`)).length, 1);
+
+  await tab.goBack();
+  await press(tab, "Run");
+  await confirm(tab, "Start the run");
+  await sees(tab, "Waterfall");
+  assert.equal((await weir.get(`/v1/agents/${agent}/runs`)).length, 2);
 });
 
 test("a draft keeps every digit of a long id, on the screen and when it is sent", async () => {

@@ -50,6 +50,29 @@ fn one_list_has_all_that_waits_for_a_person_until_it_is_settled() {
 }
 
 #[test]
+fn pending_lists_and_counts_follow_each_decision_and_a_returned_draft_keeps_its_place() {
+    let weir = Weir::start();
+    let _pay = Endpoint::echo().write_tool(&weir, "pay");
+    let asker = weir.agent(payer("pay", "ask_before_action"));
+    let runs = [0; 3].map(|_| weir.run(&asker, json!({})).id());
+    let letter = json!({"to": "accounts@example.test", "subject": "Lunch", "body": "At noon?"});
+    let drafter = weir.agent(json!([tool_step("compose_email_draft", letter)]));
+    let drafting_runs = [0; 2].map(|_| weir.run(&drafter, json!({})).id());
+    weir.get("/v1/stats").has(json!({"pending": 5, "waiting_runs": 3, "live_agents": 2}));
+
+    weir.decide(&runs[1], "deny");
+    assert_eq!(weir.get_all("/v1/approvals?status=pending&limit=1").pluck("/run_id"), json!([runs[2], runs[0]]));
+    let drafts = weir.get_all("/v1/drafts?limit=1");
+    assert_eq!(drafts.pluck("/run_id"), json!([drafting_runs[1], drafting_runs[0]]));
+    weir.poke(&format!("/v1/drafts/{}/send", drafts[1].id())).refused(409, "mail_not_configured");
+    assert_eq!(weir.get_all("/v1/drafts?limit=1").pluck("/id"), drafts.pluck("/id"));
+    weir.get("/v1/stats").has(json!({"pending": 4, "waiting_runs": 2}));
+
+    weir.delete(&format!("/v1/agents/{asker}")).is(204);
+    weir.get("/v1/stats").has(json!({"pending": 2, "waiting_runs": 0, "live_agents": 1}));
+}
+
+#[test]
 fn stats_count_each_tenants_endings_by_every_interval() {
     let mut weir = Weir::start();
     let member = weir.user("member", "acme", "owner");

@@ -47,6 +47,19 @@ fn the_link_that_serve_prints_works_once_even_after_a_rebuild_and_is_no_key() {
 }
 
 #[test]
+fn serve_prints_no_link_where_its_output_is_likely_to_be_logged() {
+    let setups =
+        [("WEIR_LISTEN", "0.0.0.0:0"), ("INVOCATION_ID", "1"), ("JOURNAL_STREAM", "8:1"), ("WEIR_LOG_FORMAT", "json")];
+    for (name, value) in setups {
+        let (weir, mut command) = (Weir::configure(), weir_command());
+        command.arg("serve").arg("--data").arg(weir.data()).env("WEIR_LISTEN", "127.0.0.1:0").env(name, value);
+        let _serving = Process::spawn(&mut command, &weir.path("serve.log"));
+        wait_until("word of the console", || weir.output().contains("`weir console` prints a link"));
+        assert_eq!(code_in(&weir.output()), None, "{name}");
+    }
+}
+
+#[test]
 fn of_browsers_that_race_for_a_link_on_two_workers_one_gets_in() {
     let broker = Broker::start();
     let workers = [broker.worker().started(), broker.worker().started()];

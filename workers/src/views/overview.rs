@@ -47,11 +47,10 @@ impl Views {
     }
 
     pub fn count_live_agents(&self, owner: &Owner) -> usize {
-        self.live.read().agents.values().filter(|agent| owner.holds(agent.tenant.as_ref(), &agent.id)).count()
+        self.live.read().agent_counts.count(owner, ())
     }
 
     pub fn count_unfinished_runs(&self, owner: &Owner, status: RunStatus) -> usize {
-        let runs = &self.live.read().runs;
-        runs.values().filter(|run| run.status == status && owner.holds(run.tenant.as_ref(), &run.agent)).count()
+        self.live.read().run_counts.count(owner, status)
     }
 }

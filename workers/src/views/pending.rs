@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 use fjall::{Keyspace, OwnedWriteBatch};
 use serde::{Deserialize, Serialize};
 use weir_engine::rows::decode_row;
+use weir_schemas::cloud_event::EventType;
 use weir_schemas::log::{ConsentStatus, DraftStatus, Event, RunEvent, StepEvent, encode};
 use weir_schemas::{Id, Name};
 
+use super::census::Census;
 use super::{Owner, Views, stored};
 use crate::Logged;
 
@@ -23,31 +25,41 @@ enum Subject {
     Consent(Id),
 }
 
+/// The event that asked. A draft that comes back after a failed send goes by the event that made it.
+#[derive(Serialize, Deserialize)]
+struct Question {
+    position: u64,
+    event_type: EventType,
+    tenant: Option<Name>,
+}
+
 #[derive(Default)]
 pub(super) struct Pending {
-    /// The position of the event that asked.
     positions: BTreeMap<Subject, u64>,
-    tenants: BTreeMap<u64, Option<Name>>,
+    questions: BTreeMap<u64, Question>,
+    counts: Census,
 }
 
 impl Pending {
     pub(super) fn read(rows: &Keyspace) -> Pending {
         let mut pending = Pending::default();
         for row in rows.prefix([KEY_MARK]) {
-            let (subject, position, tenant) = decode_row(&stored(row.value()));
-            pending.insert(subject, position, tenant);
+            let (subject, question) = decode_row(&stored(row.value()));
+            pending.insert(subject, question);
         }
         pending
     }
 
-    fn insert(&mut self, subject: Subject, position: u64, tenant: Option<Name>) {
+    fn insert(&mut self, subject: Subject, question: Question) {
         self.remove(&subject);
-        self.positions.insert(subject, position);
-        self.tenants.insert(position, tenant);
+        self.counts.add(question.tenant.as_ref(), ());
+        self.positions.insert(subject, question.position);
+        self.questions.insert(question.position, question);
     }
 
     fn remove(&mut self, subject: &Subject) -> bool {
-        self.positions.remove(subject).and_then(|position| self.tenants.remove(&position)).is_some()
+        let question = self.positions.remove(subject).and_then(|position| self.questions.remove(&position));
+        question.inspect(|question| self.counts.remove(question.tenant.as_ref(), ())).is_some()
     }
 
     /// The subject that the event speaks of, and whether it waits from now on.
@@ -79,8 +91,13 @@ impl Views {
         for Logged { position, record, .. } in records.iter().copied() {
             let settled = match (pending.news(&record.event), &record.event) {
                 (Some((subject, true)), _) => {
-                    rows.insert(subject.clone(), Some(encode(&(&subject, position, &record.tenant))));
-                    pending.insert(subject, *position, record.tenant.clone());
+                    let (position, event_type) = match subject {
+                        Subject::Draft(id) => (id.position(), EventType::DraftCreated),
+                        _ => (*position, record.event.event_type()),
+                    };
+                    let question = Question { position, event_type, tenant: record.tenant.clone() };
+                    rows.insert(subject.clone(), Some(encode(&(&subject, &question))));
+                    pending.insert(subject, question);
                     continue;
                 }
                 (Some((subject, false)), _) if pending.positions.contains_key(&subject) => vec![subject],
@@ -98,11 +115,19 @@ impl Views {
         }
     }
 
-    /// The positions of the events that asked, newest first.
-    pub fn pending(&self, owner: &Owner, before: Option<u64>, most: usize) -> Vec<u64> {
-        let tenants = &self.pending.read().tenants;
-        let older = tenants.range(..before.unwrap_or(u64::MAX)).rev();
-        let owned = older.filter(|(_, tenant)| *owner == Owner::All || *owner == Owner::tenant(tenant.as_ref()));
-        owned.map(|(position, _)| *position).take(most).collect()
+    /// The positions of the events that asked, of one type or of any, newest first.
+    pub fn pending(&self, owner: &Owner, wanted: Option<EventType>, before: Option<u64>, most: usize) -> Vec<u64> {
+        let questions = &self.pending.read().questions;
+        let older = questions.range(..before.unwrap_or(u64::MAX)).rev().map(|(_, question)| question);
+        older
+            .filter(|question| wanted.is_none_or(|wanted| wanted == question.event_type))
+            .filter(|question| *owner == Owner::All || *owner == Owner::tenant(question.tenant.as_ref()))
+            .map(|question| question.position)
+            .take(most)
+            .collect()
+    }
+
+    pub fn count_pending(&self, owner: &Owner) -> usize {
+        self.pending.read().counts.count(owner, ())
     }
 }

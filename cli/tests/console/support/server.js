@@ -77,7 +77,7 @@ export class Weir extends Client {
     this.folder ||= await mkdtemp(join(tmpdir(), "weir-console-"));
     const listen = this.url ? new URL(this.url).host : "127.0.0.1:0";
     const inherited = Object.entries(process.env).filter(
-      ([name]) => !name.startsWith("WEIR_") || name === "WEIR_NATS_SERVER",
+      ([name]) => !/^(WEIR_|INVOCATION_ID|JOURNAL_STREAM)/.test(name) || name === "WEIR_NATS_SERVER",
     );
     const env = { ...Object.fromEntries(inherited), WEIR_LOG: "warn", ...environment };
     const child = spawn(BINARY, ["serve", "--data", this.folder, "--listen", listen], {

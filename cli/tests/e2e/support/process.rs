@@ -21,6 +21,7 @@ pub fn weir_command() -> Command {
             command.env_remove(name);
         }
     }
+    command.env_remove("INVOCATION_ID").env_remove("JOURNAL_STREAM");
     // No test may reach the machine's own containers.
     command.env("WEIR_DOCKER", "/nonexistent/weir-test/docker.sock");
     command.env("NO_PROXY", "127.0.0.1,localhost").stdin(Stdio::null());
