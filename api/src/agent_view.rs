@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 use weir_schemas::ir::{Grant, Level, Program, TriggerKind};
-use weir_schemas::log::{Agent, AgentStatus, Consent, Role};
+use weir_schemas::log::{Acting, Agent, AgentStatus, Consent, Role};
 use weir_schemas::registry::Relation;
 use weir_schemas::workstation::Workstation;
 use weir_schemas::{Name, Raw, Refusal, Time};
@@ -48,6 +48,7 @@ pub struct AgentView {
     address: Option<String>,
     workstation: Option<Value>,
     supports_chat: bool,
+    acting: Option<Box<Acting>>,
     created_at: Time,
 }
 
@@ -103,6 +104,7 @@ impl AgentView {
                 let Workstation { workspace, platform, path, document, .. } = *workstation;
                 json!({"workspace": workspace, "platform": platform, "path": path, "definition": document})
             }),
+            acting: agent.acting,
             id: agent.id,
             key: agent.key,
             name: agent.setup.name,

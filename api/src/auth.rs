@@ -85,6 +85,9 @@ pub async fn authenticate(api: &Api, headers: &HeaderMap) -> Result<(Caller, Opt
             // Another worker may just have deleted it.
             api.worker.catch_up().await?;
             let key = api.worker.key(id).ok_or_else(unknown_key)?;
+            if !key.is_good_at(weir_workers::now()) {
+                return Err(Refusal::new(401, "unauthorized", "this login has expired; run `weir login` again"));
+            }
             (key.role, key.tenant_id, key.user_id)
         }
     };
@@ -105,6 +108,14 @@ pub async fn is_still_good(call: &Call) -> bool {
     let is_session = bearer(&call.parts.headers).is_ok_and(|given| Kind::claimed_by(given).is_some());
     match is_session || call.caller.agent.is_some() {
         true => authenticate(&call.api, &call.parts.headers).await.is_ok(),
-        false => call.key.is_none_or(|key| call.worker().key(key).is_some()),
+        false => {
+            call.key.is_none_or(|key| call.worker().key(key).is_some_and(|key| key.is_good_at(weir_workers::now())))
+        }
     }
+}
+
+/// The roles that the caller may spawn in, its own first.
+pub fn open_roles(call: &Call) -> Vec<Name> {
+    let given = call.key.and_then(|key| call.worker().key(key)).map(|key| key.roles).unwrap_or_default();
+    call.worker().services.roles.open_to(&call.caller, &given)
 }

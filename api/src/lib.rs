@@ -4,6 +4,7 @@ mod agent_view;
 mod auth;
 mod call;
 mod catalog;
+mod login;
 mod openapi;
 mod paging;
 mod reply;
@@ -21,12 +22,14 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use weir_workers::Worker;
 
+pub use crate::login::{LoginTable, Provider};
 use crate::sessions::{Kind, Pass};
 use crate::write_budget::WriteBudget;
 
 pub struct Api {
     worker: Arc<Worker>,
     admin_key: String,
+    login: Option<Provider>,
     write_budget: WriteBudget,
     /// Bytes of large request bodies that may be in memory at once.
     body_room: Arc<Semaphore>,
@@ -36,10 +39,11 @@ pub struct Api {
 
 impl Api {
     /// Without `admin_key`, it is one that every worker of the namespace derives alike.
-    pub fn new(worker: Arc<Worker>, admin_key: Option<String>) -> Api {
+    pub fn new(worker: Arc<Worker>, admin_key: Option<String>, login: Option<Provider>) -> Api {
         Api {
             admin_key: admin_key.unwrap_or_else(|| auth::derived_admin_key(&worker)),
             worker,
+            login,
             write_budget: WriteBudget::default(),
             body_room: Arc::new(Semaphore::new(8 * weir_schemas::limits::BODY_BYTES)),
             closing: CancellationToken::new(),

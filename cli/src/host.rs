@@ -6,10 +6,11 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
-use weir_launchers::{Cluster, Settings};
+use weir_launchers::{Cluster, OpenSandbox, Settings};
 use weir_schemas::{Digest, Name};
 use weir_workers::hosts::{HostConfig, Link};
 
+use crate::client::variable;
 use crate::data_dir::{self, DataDir};
 use crate::nats::Login;
 use crate::serve;
@@ -59,6 +60,12 @@ pub struct Launching {
     /// The API server's certificate authority, in PEM
     #[arg(long, env = "WEIR_KUBERNETES_CA_FILE", value_name = "FILE")]
     kubernetes_ca_file: Option<PathBuf>,
+    /// Run sandboxes on this OpenSandbox server; its key is read from WEIR_OPENSANDBOX_KEY
+    #[arg(long, env = "WEIR_OPENSANDBOX", value_name = "URL")]
+    opensandbox: Option<String>,
+    /// Where to keep launches and their logs [default: in --data; for `serve --nats`, in the user's state directory]
+    #[arg(long, env = "WEIR_LAUNCHES", value_name = "DIR")]
+    launches: Option<PathBuf>,
 }
 
 pub async fn run(Options { name, nats, namespace, data, login, launch }: Options) -> Result<()> {
@@ -101,19 +108,30 @@ impl Launching {
             kubernetes_namespace: self.kubernetes_namespace.or(file.kubernetes_namespace),
             kubernetes_token_file: self.kubernetes_token_file.or(beside(file.kubernetes_token_file)),
             kubernetes_ca_file: self.kubernetes_ca_file.or(beside(file.kubernetes_ca_file)),
+            opensandbox: self.opensandbox.or(file.opensandbox),
+            launches: self.launches.or(beside(file.launches)),
         }
+    }
+
+    /// For a data directory that is only a cache: running agents cannot be rebuilt from the log.
+    pub fn kept_apart_from(self, data: &Path) -> Launching {
+        let own = format!("{:.16}", Digest::of(&[data.as_os_str().as_encoded_bytes()]).to_string());
+        let state = dirs::state_dir().or_else(dirs::data_local_dir).map(|state| state.join("weir-launches").join(own));
+        Launching { launches: self.launches.or(state), ..self }
     }
 
     pub fn host(&self, name: Name, namespace: &str, data: &Path, api_url: Option<String>) -> Result<HostConfig> {
         let api_url = self.agent_url.clone().or(api_url);
         let api_url = api_url.context("set --agent-url to weir's API, as agents on this machine reach it")?;
+        let open_sandbox = self.opensandbox.as_deref().map(|url| http_url("--opensandbox", url)).transpose()?;
         let launchers = Settings {
             // A launch that one namespace does not know is stopped, so each has its own.
-            directory: data.join("launches").join(namespace),
+            directory: self.launches.as_ref().map_or(Ok(data.join("launches")), std::path::absolute)?.join(namespace),
             owner: Digest::of(&[namespace.as_bytes(), b" ", name.as_bytes()]).to_string(),
             api_url: http_url("--agent-url", &api_url)?,
             docker_socket: self.docker_socket()?,
             cluster: self.kubernetes.as_deref().map(|server| self.cluster(server)).transpose()?,
+            open_sandbox: open_sandbox.map(|url| OpenSandbox { url, key: variable("WEIR_OPENSANDBOX_KEY") }),
         };
         Ok(HostConfig { name, launchers })
     }

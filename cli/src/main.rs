@@ -43,6 +43,8 @@ enum Command {
     Host(Box<host::Options>),
     #[command(hide = true)]
     Supervise { directory: std::path::PathBuf },
+    #[command(hide = true)]
+    SandboxInit,
     /// See weir at work, on a temporary server with sample agents
     Demo(commands::demo::Options),
     #[command(flatten)]
@@ -58,6 +60,9 @@ fn main() -> ExitCode {
         Command::Serve(options) => run_on(Builder::new_multi_thread(), serve::run(*options)),
         Command::Host(options) => run_on(Builder::new_current_thread(), host::run(*options)),
         Command::Supervise { directory } => run_on(Builder::new_current_thread(), weir_launchers::supervise(directory)),
+        Command::SandboxInit => {
+            run_on(Builder::new_current_thread(), async { std::process::exit(weir_launchers::init_sandbox().await?) })
+        }
         Command::Demo(options) => run_on(Builder::new_multi_thread(), commands::demo::run(options)),
         // Starting worker threads would cost a client more than its one request does.
         Command::Client(command) => run_on(Builder::new_current_thread(), command.run()),

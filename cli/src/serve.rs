@@ -1,5 +1,6 @@
 //! `weir serve`: a worker, its API and, unless it is given one, its broker.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,8 +13,12 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use weir_api::Api;
-use weir_workers::{Config, ModelTable, Progress, SearchTable, Services, SmtpTable, SpiceDb, Traces, Worker};
+use weir_api::{Api, LoginTable, Provider};
+use weir_schemas::Name;
+use weir_workers::{
+    Config, ModelTable, Progress, RoleTable, Roles, SearchTable, SecretTable, Services, SmtpTable, SpiceDb, Traces,
+    Worker,
+};
 
 use crate::broker::Broker;
 use crate::data_dir::{self, Connection, DataDir};
@@ -49,6 +54,14 @@ pub struct Options {
     #[arg(skip)]
     #[serde(default)]
     pub search: SearchTable,
+    #[arg(skip)]
+    #[serde(default)]
+    pub secrets: BTreeMap<Name, SecretTable>,
+    #[arg(skip)]
+    #[serde(default)]
+    pub roles: BTreeMap<Name, RoleTable>,
+    #[arg(skip)]
+    pub login: Option<LoginTable>,
     /// What spawns call this machine [default: local; with --nats, one made from its name and DIR]
     #[arg(long, env = "WEIR_HOST_NAME", value_name = "NAME")]
     pub host_name: Option<String>,
@@ -71,6 +84,15 @@ pub struct Options {
 }
 
 impl Options {
+    /// Takes the tables that say who may log in, and what their sandboxes get.
+    pub fn settle_access(&mut self) -> Result<(Roles, Option<Provider>)> {
+        let file = std::path::absolute(self.config.as_deref().unwrap_or(Path::new(".")))?;
+        let (secrets, roles) = (std::mem::take(&mut self.secrets), std::mem::take(&mut self.roles));
+        let roles = Roles::new(secrets, roles, file.parent().unwrap_or(&file))?;
+        let login = self.login.take().map(|login| login.settle(&roles)).transpose().context("in [login]")?;
+        Ok((roles, login))
+    }
+
     pub fn with_file(self) -> Result<Options> {
         let Some(path) = &self.config else { return Ok(self) };
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -85,7 +107,10 @@ impl Options {
             smtp: file.smtp,
             search: file.search,
             spicedb: self.spicedb.or(file.spicedb),
-            config: None,
+            secrets: file.secrets,
+            roles: file.roles,
+            login: file.login,
+            config: Some(path.clone()),
             host_name: self.host_name.or(file.host_name),
             broker: self.broker.or(file.broker, path.parent().unwrap_or(Path::new(""))),
             launch: self.launch.or(file.launch, path.parent().unwrap_or(Path::new(""))),
@@ -126,11 +151,13 @@ pub async fn run(options: Options) -> Result<()> {
 
 pub async fn start(options: Options) -> Result<Server> {
     let mut options = options.with_file()?;
+    let (roles, login) = options.settle_access()?;
     let outside = std::mem::take(&mut options.broker);
     let Options { data, listen, nats, nats_public, namespace, spicedb, host_name, launch, model, smtp, search, .. } =
         options;
     let model = model.settle()?;
-    let services = Services { smtp: smtp.settle()?, search: search.settle()?, traces: Traces::from_environment()? };
+    let services =
+        Services { smtp: smtp.settle()?, search: search.settle()?, traces: Traces::from_environment()?, roles };
     ensure!(nats.is_some() || nats_public.is_none(), "--nats-public needs --nats");
     ensure!(nats.is_some() || outside == BrokerOptions::default(), "the settings for an outside broker need --nats");
     let admin_key = std::env::var("WEIR_ADMIN_KEY").ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
@@ -148,6 +175,7 @@ pub async fn start(options: Options) -> Result<Server> {
     let namespace = namespace.unwrap_or_else(|| "default".to_owned());
     let own_name = || if nats.is_some() { host::default_name(data.path()) } else { "local".into() };
     let host_name = host_name.map_or_else(own_name, Into::into);
+    let launch = if nats.is_some() { launch.kept_apart_from(data.path()) } else { launch };
     let host = launch.host(host_name, &namespace, data.path(), Some(local_url(&listener)?))?;
     let (broker, [private, public], nats_url) = match nats {
         Some(private) => {
@@ -195,7 +223,7 @@ pub async fn start(options: Options) -> Result<Server> {
     };
 
     let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-    let (api, close_http) = (Api::new(worker.clone(), admin_key), CancellationToken::new());
+    let (api, close_http) = (Api::new(worker.clone(), admin_key, login), CancellationToken::new());
     let connection = Connection {
         url: local_url(&listener)?,
         api_key: api.admin_key().to_owned(),

@@ -129,11 +129,7 @@ pub enum Command {
     DeleteMcpServer {
         name: Name,
     },
-    CreateKey {
-        role: Role,
-        tenant: Option<Name>,
-        user: Option<Name>,
-    },
+    CreateKey(Box<NewKey>),
     DeleteKey(Id),
     Apply(Box<Batch>),
     Spawn(Box<Spawn>),
@@ -238,6 +234,15 @@ pub enum Command {
     },
     /// Does nothing but use up its idempotency key.
     LeaveReceipt,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewKey {
+    pub role: Role,
+    pub tenant: Option<Name>,
+    pub user: Option<Name>,
+    pub roles: Vec<Name>,
+    pub lifetime_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

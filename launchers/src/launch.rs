@@ -1,6 +1,7 @@
 //! What every launcher is given, and what it gives back.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -9,14 +10,16 @@ use serde::de::DeserializeOwned;
 use weir_schemas::runtime::{Runtime, is_reserved};
 use weir_schemas::{Failure, Name, Raw, limits};
 
-use crate::Log;
+use crate::{Log, Sandbox};
 
 /// Where an image listens, unless its `envDefaults` set `PORT`.
 pub const IMAGE_PORT: u16 = 8080;
 
 pub struct Launch {
     pub place: Place,
+    pub tenant: Option<Name>,
     pub runtime: Runtime,
+    pub sandbox: Option<Sandbox>,
     /// Its identity, its token and the `AI_*` settings.
     pub variables: Vec<(Name, String)>,
     pub input: Raw,
@@ -58,7 +61,7 @@ pub(crate) struct Exit {
 }
 
 impl Launch {
-    fn task(&self) -> Option<String> {
+    pub(crate) fn task(&self) -> Option<String> {
         #[derive(serde::Deserialize)]
         struct Input {
             task: String,
@@ -122,7 +125,8 @@ impl Place {
     /// A reader sees all of it or none.
     pub(crate) fn write(&self, file: &str, value: &impl Serialize) -> io::Result<()> {
         let draft = self.path(&format!("{file}.new"));
-        fs::create_dir_all(&self.directory)?;
+        // Also the folders above it, which may not be inside a data directory.
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
         fs::write(&draft, serde_json::to_vec(value)?)?;
         fs::rename(draft, self.path(file))
     }

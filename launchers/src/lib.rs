@@ -1,4 +1,4 @@
-//! Runs agents on one machine: as processes, containers or pods. What it starts outlives weir, and is found again by
+//! Runs agents on one machine: as processes, containers, pods or sandboxes. What it starts outlives weir, and is found again by
 //! its agent's id.
 //!
 //! A launch has a folder in `live/` from before anything is created until all of it is gone, and its log in `logs/`.
@@ -6,12 +6,16 @@
 mod container;
 mod launch;
 mod log;
+mod opensandbox;
 mod pod;
 mod process;
+mod redact;
 mod rest;
+mod sandbox;
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -19,16 +23,24 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use url::Url;
-use weir_schemas::{Failure, Name, Raw, limits};
+use weir_schemas::workstation::TerminalSize;
+use weir_schemas::{Failure, Name, Raw, Refusal, limits};
 
 use self::container::Containers;
 use self::launch::Exit;
 pub use self::launch::{Launch, Place, Started, is_loopback};
 pub use self::log::{Log, Piece};
+pub use self::opensandbox::OpenSandbox;
+use self::opensandbox::OpenSandboxes;
 pub use self::pod::Cluster;
 use self::pod::Pods;
 use self::process::Processes;
 pub use self::process::supervise;
+pub use self::redact::{CREDENTIAL_PREFIX, redact_credentials};
+use self::sandbox::Sandboxes;
+pub use self::sandbox::files::Layout;
+pub use self::sandbox::init::run as init_sandbox;
+pub use self::sandbox::{Origin, Rule, Sandbox, Secret};
 
 /// Between being asked to stop and being killed.
 const GRACE: Duration = Duration::from_secs(5);
@@ -37,13 +49,15 @@ const ENDINGS_PER_PRUNING: usize = 50;
 
 pub struct Settings {
     pub directory: PathBuf,
-    /// Tells this host's pods from those of other hosts. A valid label value.
+    /// Tells this host's pods and networks from those of other hosts. A valid label value.
     pub owner: String,
     /// weir's API, as agents reach it. Containers reach a loopback address through a gateway.
     pub api_url: Url,
     pub docker_socket: PathBuf,
     /// With one, images run as pods.
     pub cluster: Option<Cluster>,
+    /// With one, sandboxes run there.
+    pub open_sandbox: Option<OpenSandbox>,
 }
 
 /// Each call can be repeated, by this weir or by a later one, to the same effect.
@@ -97,26 +111,56 @@ enum Kind {
     Process,
     Container,
     Pod,
+    Sandbox,
+    OpenSandbox,
 }
 
 pub struct Launchers {
     directory: PathBuf,
     processes: Processes,
-    containers: Containers,
+    containers: Arc<Containers>,
     pods: Option<Pods>,
+    sandboxes: Sandboxes,
+    open_sandboxes: Option<OpenSandboxes>,
     endings: AtomicUsize,
 }
 
 impl Launchers {
     /// It asks nothing of a runtime until there is something to launch there.
-    pub fn new(Settings { directory, owner, api_url, docker_socket, cluster }: Settings) -> anyhow::Result<Launchers> {
+    pub fn new(settings: Settings) -> anyhow::Result<Launchers> {
+        let Settings { directory, owner, api_url, docker_socket, cluster, open_sandbox } = settings;
+        let containers = Arc::new(Containers::new(docker_socket, api_url.clone(), owner.clone(), directory.clone()));
         Ok(Launchers {
             processes: Processes::new(api_url.clone()),
-            containers: Containers::new(docker_socket, api_url.clone(), directory.join("gateway-port.json")),
+            sandboxes: Sandboxes::new(containers.clone()),
+            open_sandboxes: open_sandbox.map(OpenSandboxes::new).transpose()?,
+            containers,
             pods: cluster.map(|cluster| Pods::new(cluster, owner, api_url)).transpose()?,
             endings: AtomicUsize::new(0),
             directory,
         })
+    }
+
+    /// Whether each runtime that this host would use answers.
+    pub async fn check_runtimes(&self) -> Vec<(&'static str, Result<(), String>)> {
+        let mut results = Vec::new();
+        for (name, kind) in
+            [("containers", Kind::Container), ("Kubernetes", Kind::Pod), ("OpenSandbox", Kind::OpenSandbox)]
+        {
+            if let Ok(launcher) = self.launcher(kind) {
+                results.push((name, launcher.check().await.map_err(Fault::message)));
+            }
+        }
+        results
+    }
+
+    pub async fn type_in(&self, agent: &Name, keys: Vec<u8>, size: Option<TerminalSize>) -> Result<(), Refusal> {
+        self.sandboxes.type_in(agent, keys, size).await
+    }
+
+    /// Ends when a terminal next shows something, counted from this call.
+    pub fn next_print(&self) -> impl Future<Output = ()> {
+        self.sandboxes.printed.notified()
     }
 
     pub fn place(&self, agent: &Name) -> Place {
@@ -142,6 +186,8 @@ impl Launchers {
     pub async fn start(&self, launch: &Launch, unwanted: &CancellationToken) -> Result<Started, Failure> {
         let (place, recorded) = (&launch.place, launch.place.read(KIND_FILE));
         let kind = recorded.unwrap_or(match (&launch.runtime.image, &self.pods) {
+            _ if launch.sandbox.is_some() && self.open_sandboxes.is_some() => Kind::OpenSandbox,
+            _ if launch.sandbox.is_some() => Kind::Sandbox,
             (None, _) => Kind::Process,
             (Some(_), None) => Kind::Container,
             (Some(_), Some(_)) => Kind::Pod,
@@ -180,13 +226,19 @@ impl Launchers {
         drop(fs::remove_dir_all(&place.directory));
         if self.endings.fetch_add(1, Ordering::Relaxed).is_multiple_of(ENDINGS_PER_PRUNING) {
             log::prune(&self.directory.join("logs"), &self.found(), limits::ENDED_LOGS_PER_HOST);
+            sandbox::files::prune_projects(&self.directory.join("logs"));
         }
     }
 
     fn launcher(&self, kind: Kind) -> Result<&dyn Launcher, Fault> {
         match (kind, &self.pods) {
             (Kind::Process, _) => Ok(&self.processes),
-            (Kind::Container, _) => Ok(&self.containers),
+            (Kind::Container, _) => Ok(&*self.containers),
+            (Kind::Sandbox, _) => Ok(&self.sandboxes),
+            (Kind::OpenSandbox, _) => match &self.open_sandboxes {
+                Some(open_sandboxes) => Ok(open_sandboxes),
+                None => Err(Fault::Unreachable("it is on OpenSandbox, and --opensandbox is no longer set".to_owned())),
+            },
             (Kind::Pod, Some(pods)) => Ok(pods),
             (Kind::Pod, None) => Err(Fault::Unreachable("it is a pod, and --kubernetes is no longer set".to_owned())),
         }

@@ -11,12 +11,17 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::sync::CancellationToken;
 use weir_schemas::{Name, limits};
 
+use crate::redact::Redactor;
 use crate::{Fault, GRACE};
 
 const FILE_BYTES: u64 = limits::LOG_BYTES / 2;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Log(PathBuf);
+pub struct Log {
+    directory: PathBuf,
+    /// Kept out of it, as is any agent's credential.
+    pub hidden: Vec<String>,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Piece {
@@ -30,19 +35,25 @@ pub(crate) struct Writer<'a> {
     log: &'a Log,
     end: u64,
     file: Option<File>,
+    redactor: Redactor,
 }
 
 impl Log {
     pub(crate) fn new(directory: PathBuf) -> Log {
-        Log(directory)
+        Log { directory, hidden: Vec::new() }
+    }
+
+    /// For a file that lasts as long as the log.
+    pub(crate) fn beside(&self, name: &str) -> PathBuf {
+        self.directory.join(name)
     }
 
     fn file(&self, number: u64) -> PathBuf {
-        self.0.join(number.to_string())
+        self.directory.join(number.to_string())
     }
 
     fn newest(&self) -> Option<(u64, fs::Metadata)> {
-        let entries = fs::read_dir(&self.0).ok()?.flatten();
+        let entries = fs::read_dir(&self.directory).ok()?.flatten();
         let number = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).max()?;
         Some((number, fs::metadata(self.file(number)).ok()?))
     }
@@ -71,16 +82,38 @@ impl Log {
             log: self,
             end: self.newest().map_or(0, |(number, file)| number * FILE_BYTES + file.len()),
             file: None,
+            redactor: Redactor::new(&self.hidden),
         }
+    }
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        self.flush();
     }
 }
 
 impl Writer<'_> {
     /// What cannot be written is dropped, since a full disk must not block the agent.
+    pub fn write(&mut self, bytes: &[u8]) {
+        let clean = self.redactor.push(bytes);
+        drop(self.append(&clean));
+    }
+
+    /// Whether it waits to see if the last bytes begin a secret.
+    pub fn is_holding(&self) -> bool {
+        self.redactor.is_holding()
+    }
+
+    pub fn flush(&mut self) {
+        let rest = self.redactor.finish(&[]);
+        drop(self.append(&rest));
+    }
+
     pub async fn copy(&mut self, mut source: impl AsyncRead + Unpin) {
         let mut buffer = Vec::with_capacity(16 << 10);
         while source.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {
-            drop(self.append(&buffer));
+            self.write(&buffer);
             buffer.clear();
         }
     }
@@ -91,7 +124,7 @@ impl Writer<'_> {
             let mut file = match self.file.take().filter(|_| used > 0) {
                 Some(file) => file,
                 None => {
-                    fs::create_dir_all(&self.log.0)?;
+                    fs::create_dir_all(&self.log.directory)?;
                     number.checked_sub(2).into_iter().for_each(|old| drop(fs::remove_file(self.log.file(old))));
                     File::options().create(true).append(true).open(self.log.file(number))?
                 }
@@ -130,10 +163,10 @@ pub(crate) async fn follow_until<T, Following: Future<Output = Result<(), Fault>
 pub(crate) fn prune(directory: &Path, live: &[Name], most: usize) {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let ended = entries.filter(|entry| !live.iter().any(|agent| entry.file_name() == agent.as_str()));
-    let mut logs: Vec<Log> = ended.map(|entry| Log(entry.path())).collect();
+    let mut logs: Vec<Log> = ended.map(|entry| Log::new(entry.path())).collect();
     if logs.len() > most {
         logs.sort_by_cached_key(Log::last_written);
-        logs[..logs.len() - most].iter().for_each(|log| drop(fs::remove_dir_all(&log.0)));
+        logs[..logs.len() - most].iter().for_each(|log| drop(fs::remove_dir_all(&log.directory)));
     }
 }
 
@@ -152,7 +185,7 @@ mod tests {
             assert!(piece.offset == given && piece.bytes == printed[given as usize..]);
         }
         assert!(log.read(printed.len() as u64).bytes.is_empty() && log.read(u64::MAX).bytes.is_empty());
-        assert_eq!(fs::read_dir(&log.0).unwrap().count(), 2);
+        assert_eq!(fs::read_dir(&log.directory).unwrap().count(), 2);
     }
 
     #[test]
@@ -165,6 +198,6 @@ mod tests {
             File::open(log.file(0)).unwrap().set_modified(time).unwrap();
         }
         prune(folder.path(), &["live".into()], 1);
-        assert_eq!(logs.map(|log| log.0.exists()), [true, false, true]);
+        assert_eq!(logs.map(|log| log.directory.exists()), [true, false, true]);
     }
 }

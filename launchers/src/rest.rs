@@ -1,4 +1,4 @@
-//! What the Docker and Kubernetes APIs have in common: JSON, and errors with a `message`.
+//! What the Docker, Kubernetes and OpenSandbox APIs have in common: JSON, and errors with a `message`.
 
 use std::io;
 use std::time::Duration;

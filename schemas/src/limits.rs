@@ -73,6 +73,17 @@ pub const ASSEMBLY_BYTES: usize = 64 << 20;
 pub const ASSEMBLY_FILES: usize = 10_000;
 pub const PATH_BYTES: usize = 4 << 10;
 
+/// All of a sandbox's secrets fit in one NATS message, so they never pass through the object store.
+pub const SECRETS_PER_SANDBOX: usize = 24;
+pub const SECRET_BYTES: usize = 16 << 10;
+pub const CONNECTIONS_PER_SANDBOX: usize = 256;
+pub const SANDBOX_MEMORY_BYTES: u64 = 8 << 30;
+/// Its workstation and a copy of its project, compressed.
+pub const SANDBOX_UPLOAD_BYTES: u64 = 1 << 30;
+/// Of files or keys, on their way to or from a host.
+pub const SANDBOX_PIECE_BYTES: usize = 384 << 10;
+pub const KEPT_PROJECT_DAYS: u64 = 14;
+
 /// Of a task, a reminder or a promise.
 pub const TITLE_BYTES: usize = 2 << 10;
 pub const NOTES_BYTES: usize = 16 << 10;

@@ -23,6 +23,8 @@ pub struct Spawn {
     pub host: Option<Name>,
     /// Brings its own template, of which `agent_type` is only the name.
     pub workstation: Option<Box<Workstation>>,
+    /// Whoever submits it has checked that the caller may take this role.
+    pub role: Option<Name>,
 }
 
 impl Spawn {
@@ -45,6 +47,7 @@ impl Spawn {
             parent: fields.label("parentId"),
             version: fields.label("version"),
             host: fields.optional("host").and_then(|node| node.name()),
+            role: fields.optional("role").and_then(|node| node.name()),
             input: None,
             scopes: fields.optional("scopes").map(|node| node.list(|scope| scope.checked(check_scope))),
             params: fields.optional("params").and_then(|node| node.document()),

@@ -11,7 +11,7 @@ pub struct Credential {
 }
 
 impl Credential {
-    const PREFIX: &str = "weir_agent_";
+    const PREFIX: &str = weir_launchers::CREDENTIAL_PREFIX;
 
     /// What the text claims to be. Only comparing it with [`Credential::text`] tells whether it is.
     pub fn claimed_by(text: &str) -> Option<Credential> {

@@ -122,6 +122,9 @@ async fn command(worker: &Worker, tenant: &Name, kind: &str, payload: &[u8]) -> 
         Kind::Message => Command::PostMessage(Box::new(reader::read(&body, Message::read)?)),
         Kind::Spawn => {
             let (mut spawn, input) = reader::read(&body, Spawn::read)?;
+            if spawn.role.is_some() {
+                return Err(Refusal::invalid("/role", "needs a key that may take it, so send this spawn over HTTP"));
+            }
             if let Some(input) = input {
                 spawn.input = Some(keep(input).await);
             }

@@ -14,6 +14,7 @@ pub mod leadership;
 mod metrics;
 mod node;
 mod peers;
+mod roles;
 mod spicedb;
 mod subscription;
 mod telemetry;
@@ -32,9 +33,11 @@ pub use executor::{SearchTable, Services, SmtpTable, list_mcp_tools};
 pub use hub::Logged;
 pub use jetstream::Account;
 pub use metrics::count_refusal;
+pub use roles::{RoleTable, Roles, SecretTable};
 pub use spicedb::SpiceDb;
 pub use subscription::Subscription;
 pub use telemetry::Traces;
+pub use weir_launchers::is_loopback;
 pub use worker::{Config, Progress, Worker};
 
 pub fn now() -> weir_schemas::Time {

@@ -1,6 +1,6 @@
 //! What only a launched agent has: a log, and chat.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::http::HeaderValue;
 use axum::http::header::X_CONTENT_TYPE_OPTIONS;
@@ -13,8 +13,6 @@ use super::runs;
 use crate::call::AgentCall;
 use crate::reply::{self, Reply};
 use crate::route::{Route, get, post, shape_of};
-
-const LOG_POLL: Duration = Duration::from_millis(200);
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -35,16 +33,17 @@ fn placement(agent: &Agent) -> Result<&Placement, Refusal> {
 async fn logs(AgentCall(call): AgentCall) -> Reply {
     let after = call.parsed("after", |text| integer_within(text, 0..=u64::MAX))?.unwrap_or(0);
     let deadline = Instant::now() + runs::wait(&call)?.unwrap_or_default();
+    let mut lingers = false;
     loop {
         let agent = call.agent(&call.param(0)).await?;
-        // An agent may print its own token, which acts for its user.
+        // Redaction finds a secret only as it is written, and an agent may print much else that is private.
         match &call.caller.agent {
             Some(own) if *own == agent.id => {}
             _ => call.caller.require(Role::Member).and_then(|()| call.caller.require_say_over(&agent))?,
         }
         let launch = placement(&agent)?;
         let is_over = launch.run.is_none() && (launch.has_started || !agent.status.is_live());
-        let printed = call.worker().hosts().read_log(&launch.host, agent.id.clone(), after).await?;
+        let printed = call.worker().hosts().read_log(&launch.host, agent.id.clone(), after, lingers).await?;
         let (piece, has_ended) = (printed.piece, is_over && !printed.may_grow);
         if has_ended || !piece.bytes.is_empty() || Instant::now() >= deadline || call.api.closing.is_cancelled() {
             let mut response = reply::typed(200, "text/plain; charset=utf-8", piece.bytes);
@@ -54,7 +53,7 @@ async fn logs(AgentCall(call): AgentCall) -> Reply {
             headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
             return Ok(response);
         }
-        tokio::time::sleep(LOG_POLL).await;
+        lingers = true;
     }
 }
 

@@ -15,6 +15,7 @@ mod hooks;
 mod items;
 mod keys;
 mod launches;
+mod login;
 mod mcp_servers;
 mod messages;
 mod oauth;
@@ -26,6 +27,7 @@ mod relations;
 mod replays;
 mod revisions;
 mod runs;
+mod sandboxes;
 mod schedules;
 mod sessions;
 mod spawn;
@@ -61,6 +63,7 @@ fn all() -> Vec<Route> {
         items::routes,
         keys::routes,
         launches::routes,
+        login::routes,
         mcp_servers::routes,
         messages::routes,
         oauth::routes,
@@ -72,6 +75,7 @@ fn all() -> Vec<Route> {
         replays::routes,
         revisions::routes,
         runs::routes,
+        sandboxes::routes,
         schedules::routes,
         sessions::routes,
         spawn::routes,

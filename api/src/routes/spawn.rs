@@ -6,6 +6,7 @@ use weir_schemas::log::Resource;
 use weir_schemas::requests::Spawn;
 use weir_schemas::{Id, Name, Refusal};
 
+use crate::auth;
 use crate::call::{AgentCall, Call, invalid_parameter};
 use crate::reply::{self, Reply};
 use crate::route::{Route, get, post};
@@ -59,6 +60,7 @@ async fn spawn(AgentCall(call): AgentCall) -> Reply {
     let (mut spawn, input) = call.read(Spawn::read)?;
     spawn.parent = spawn.parent.or(call.caller.agent.clone());
     let tenant = if call.caller.is_admin() { spawn.tenant.as_ref() } else { Some(&call.caller.tenant) };
+    check_role(&call, &spawn, tenant)?;
     spawn.input = match (input, &spawn.parent) {
         (Some(input), Some(parent)) => Some(call.keep_for(parent, input).await?),
         (Some(input), None) => Some(call.worker().keep(tenant, input).await?),
@@ -68,6 +70,26 @@ async fn spawn(AgentCall(call): AgentCall) -> Reply {
         return Err(reply::unexpected());
     };
     reply::json(202, &Spawned { workload_name: agent, run_id: run })
+}
+
+fn check_role(call: &Call, spawn: &Spawn, tenant: Option<&Name>) -> Result<(), Refusal> {
+    if let Some(role) = &spawn.role {
+        let open = auth::open_roles(call);
+        if !open.contains(role) {
+            let others = if open.is_empty() { "none".to_owned() } else { open.join(", ") };
+            let detail = format!("{} may not act as `{role}`; this key's roles are: {others}", call.caller.signature());
+            return Err(Refusal::new(403, "role_refused", detail));
+        }
+    }
+    let Some((workstation, sandbox)) = spawn.workstation.as_ref().and_then(|it| Some((it, it.sandbox.as_ref()?)))
+    else {
+        return Ok(());
+    };
+    let role = spawn.role.as_deref().unwrap_or(call.caller.role.name());
+    let entitlement = call.worker().services.roles.entitlement(role, tenant);
+    // A host's order is made from the same grants, so this only spares the caller a launch that would fail.
+    entitlement.check_secrets(&sandbox.secrets)?;
+    entitlement.rules(&workstation.definition()?.compute.egress).map(drop)
 }
 
 fn required(call: &Call, name: &str) -> Result<Name, Refusal> {

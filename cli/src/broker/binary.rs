@@ -16,20 +16,33 @@ pub const NAME: &str = "nats-server";
 const OLDEST_VERSION: (u32, u32) = (2, 12);
 const VERSION_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub async fn find_or_fetch() -> Result<PathBuf> {
+/// `None` if one would have to be fetched.
+pub async fn find() -> Result<Option<PathBuf>> {
     if let Some(named) = env::var_os("WEIR_NATS_SERVER").filter(|named| !named.is_empty()) {
         let named = std::path::absolute(named)?;
         check(&named).await.context("WEIR_NATS_SERVER does not name a usable nats-server")?;
-        return Ok(named);
+        return Ok(Some(named));
     }
     // A relative entry would run whatever the current directory holds.
     for directory in env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(|entry| entry.is_absolute()) {
         let candidate = directory.join(NAME);
         if candidate.is_file() && check(&candidate).await.is_ok() {
-            return Ok(candidate);
+            return Ok(Some(candidate));
         }
     }
-    cached_or_fetched().await.map_err(|error| {
+    let Ok(cached) = cache().map(|cache| cache.join(NAME)) else { return Ok(None) };
+    Ok(check(&cached).await.is_ok().then_some(cached))
+}
+
+fn cache() -> Result<PathBuf> {
+    Ok(dirs::cache_dir().context("this user has no cache directory to keep a nats-server in")?.join("weir"))
+}
+
+pub async fn find_or_fetch() -> Result<PathBuf> {
+    if let Some(found) = find().await? {
+        return Ok(found);
+    }
+    fetch_once().await.map_err(|error| {
         let (major, minor) = OLDEST_VERSION;
         anyhow!(
             "{error:#}\nInstall nats-server {major}.{minor} or later from https://nats.io/download/, and put it on \
@@ -38,12 +51,9 @@ pub async fn find_or_fetch() -> Result<PathBuf> {
     })
 }
 
-async fn cached_or_fetched() -> Result<PathBuf> {
-    let cache = dirs::cache_dir().context("this user has no cache directory to keep a nats-server in")?.join("weir");
+async fn fetch_once() -> Result<PathBuf> {
+    let cache = cache()?;
     let cached = cache.join(NAME);
-    if check(&cached).await.is_ok() {
-        return Ok(cached);
-    }
     data_dir::create_private_dir(&cache)?;
     let lock = data_dir::open_lock(&cache.join("fetch.lock"))?;
     if !data_dir::try_lock(&lock)? {

@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+pub use self::binary::find as find_binary;
 use self::process::{Launcher, Process};
 use self::settings::{Settings, User};
 use crate::{data_dir, output};

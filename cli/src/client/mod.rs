@@ -2,6 +2,7 @@
 
 mod event_stream;
 mod local_server;
+mod login;
 mod problem;
 mod target;
 
@@ -17,8 +18,9 @@ use url::Url;
 use weir_schemas::limits::PAGE_MOST;
 
 pub use self::event_stream::EventStream;
+pub use self::login::Login;
 pub use self::problem::Problem;
-pub use self::target::Target;
+pub use self::target::{Target, variable};
 use crate::{http, output, random};
 
 /// Long enough for another worker to take over, or for a broker to restart.
@@ -104,6 +106,15 @@ impl Client {
     /// For an answer that takes as long as the log is long. It is asked for once.
     pub async fn start(&self, method: &str, route: Route) -> Result<Response> {
         self.send(self.http.request(method.parse()?, route.0)).await.map_err(|error| self.explain(error))
+    }
+
+    /// For bytes that the server can take twice.
+    pub async fn post_bytes(&self, route: Route, bytes: Vec<u8>) -> Result<()> {
+        self.call(self.http.post(route.0).body(bytes)).await.map(drop)
+    }
+
+    pub async fn post_bytes_once(&self, route: Route, bytes: Vec<u8>) -> Result<()> {
+        self.send(self.http.post(route.0).timeout(ANSWER_TIMEOUT).body(bytes)).await.map(drop)
     }
 
     pub async fn delete(&self, route: Route) -> Result<()> {

@@ -16,8 +16,8 @@ pub async fn is_curated(client: &Client, name: &str) -> Result<bool> {
 
 pub async fn run(options: &Options, client: &Client) -> Result<()> {
     let (name, params) = (&options.template, &options.params);
-    let is_plain = options.parent.is_none() && options.version.is_none() && options.host.is_none() && !options.global;
-    ensure!(is_plain, "`{name}` is a curated agent, and takes no --parent, --version, --host or --global");
+    let is_plain = [&options.parent, &options.version, &options.host, &options.role] == [&None; 4] && !options.global;
+    ensure!(is_plain, "`{name}` is a curated agent, and takes no --parent, --version, --host, --as or --global");
     if options.dry {
         let request = json!({"template": name, "params": params});
         let preview = client.post(client.route(&["v1", "agents", "dry-run"]), &request).await?;

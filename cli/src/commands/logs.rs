@@ -27,10 +27,10 @@ pub struct Options {
     common: Common,
 }
 
-struct Piece {
-    offset: usize,
-    bytes: Vec<u8>,
-    is_last: bool,
+pub struct Piece {
+    pub offset: usize,
+    pub bytes: Vec<u8>,
+    pub is_last: bool,
 }
 
 pub async fn run(options: Options) -> Result<()> {
@@ -40,7 +40,7 @@ pub async fn run(options: Options) -> Result<()> {
         output::print(if options.common.json { json!({"line": line}).to_string() } else { line.to_owned() });
     };
     let (mut offset, mut unfinished) = (0, Vec::new());
-    let mut piece = match read(&options, offset).await {
+    let mut piece = match read(&options.common, &options.id, offset, options.follow).await {
         Err(error) if error.downcast_ref().is_some_and(Problem::is_final) => return show_events(&options, error).await,
         first => first?,
     };
@@ -60,7 +60,7 @@ pub async fn run(options: Options) -> Result<()> {
         if is_last || output::is_closed() {
             return Ok(());
         }
-        piece = read_patiently(&options, offset).await?;
+        piece = read_patiently(&options.common, &options.id, offset).await?;
     }
 }
 
@@ -90,10 +90,10 @@ async fn show_events(options: &Options, refusal: anyhow::Error) -> Result<()> {
 }
 
 /// The agent outlives a restart of its server, and so does following it.
-async fn read_patiently(options: &Options, offset: usize) -> Result<Piece> {
+pub async fn read_patiently(common: &Common, id: &str, offset: usize) -> Result<Piece> {
     let mut has_said = false;
     loop {
-        match read(options, offset).await {
+        match read(common, id, offset, true).await {
             Err(error) if !error.downcast_ref().is_some_and(Problem::is_final) => {
                 if !std::mem::replace(&mut has_said, true) {
                     output::say("The connection was lost; trying to resume.");
@@ -106,10 +106,10 @@ async fn read_patiently(options: &Options, offset: usize) -> Result<Piece> {
 }
 
 /// Looks for the server anew each time, because a restarted one may be on another port.
-async fn read(options: &Options, offset: usize) -> Result<Piece> {
-    let client = options.common.connect()?;
-    let route = client.route(&["v1", "agents", &options.id, "logs"]).with("after", &offset.to_string());
-    let (headers, bytes) = client.get_bytes(route.with_optional("wait", options.follow.then_some("30s"))).await?;
+async fn read(common: &Common, id: &str, offset: usize, waits: bool) -> Result<Piece> {
+    let client = common.connect()?;
+    let route = client.route(&["v1", "agents", id, "logs"]).with("after", &offset.to_string());
+    let (headers, bytes) = client.get_bytes(route.with_optional("wait", waits.then_some("30s"))).await?;
     let offset = headers.get("log-offset").and_then(|offset| offset.to_str().ok()?.parse().ok());
     let is_last = headers.get("log-ended").is_some_and(|ended| ended == "true");
     Ok(Piece { offset: offset.context("the answer is not a weir log")?, bytes, is_last })

@@ -3,14 +3,18 @@
 mod apply;
 mod approvals;
 mod arguments;
+mod attach;
 mod backup;
 mod completions;
 mod console;
 mod decide;
 pub mod demo;
+mod doctor;
 mod events;
+mod fetch;
 mod install;
 mod list;
+mod login;
 mod logs;
 mod new;
 mod replay;
@@ -49,6 +53,10 @@ pub enum Command {
     Stop(stop::Options),
     /// Show or follow what a launched agent prints
     Logs(logs::Options),
+    /// Join a sandbox's terminal
+    Attach(attach::Options),
+    /// Get the project back from a sandbox that worked on a copy
+    Fetch(fetch::Options),
     /// Run an agent and print its answer
     Run(run::Options),
     /// List runs, newest first
@@ -75,10 +83,16 @@ pub enum Command {
     Restore(restore::Options),
     /// Let calls, launches and timers go on after a restore
     Resume(resume::Options),
+    /// Log in to a server, with a key or at its identity provider
+    Login(login::Options),
+    /// Forget the login
+    Logout(arguments::Common),
     /// Show the server in use, and the key's role there
     Whoami(arguments::Common),
     /// Print a one-time link that signs a browser in to the console
     Console(arguments::Common),
+    /// Check the broker, the server, the container runtime, the model and the catalogue
+    Doctor(Box<doctor::Options>),
     /// Print a shell's completion script
     Completions(completions::Options),
 }
@@ -107,6 +121,11 @@ impl Command {
             Self::Backup(options) => backup::run(options).await,
             Self::Restore(options) => restore::run(options).await,
             Self::Resume(options) => resume::run(options).await,
+            Self::Attach(options) => attach::run(options).await,
+            Self::Fetch(options) => fetch::run(options).await,
+            Self::Login(options) => login::run(options).await,
+            Self::Logout(options) => login::log_out(options).await,
+            Self::Doctor(options) => doctor::run(*options).await,
             Self::Whoami(options) => whoami::run(options).await,
             Self::Console(options) => console::run(options).await,
             Self::Completions(options) => completions::run(options),

@@ -1,16 +1,26 @@
 use anyhow::Result;
+use serde_json::Value;
 
 use super::arguments::Common;
-use crate::display::{print_fields, text};
+use crate::client::Client;
+use crate::display::{items, local_time, print_fields, text};
 
 pub async fn run(common: Common) -> Result<()> {
-    let client = common.connect()?;
+    common.present(&identify(&common.connect()?).await?, print);
+    Ok(())
+}
+
+pub async fn identify(client: &Client) -> Result<Value> {
     let mut identity = client.get(client.route(&["v1", "whoami"])).await?;
     anyhow::ensure!(identity["role"].is_string(), "{} does not answer as a weir server does", client.url());
     identity["url"] = client.url().into();
-    common.present(&identity, |identity| {
-        let labels = [("server", "url"), ("role", "role"), ("tenant", "tenant_id"), ("user", "user_id")];
-        print_fields(labels.map(|(label, field)| (label, text(&identity[field]))));
-    });
-    Ok(())
+    Ok(identity)
+}
+
+pub fn print(identity: &Value) {
+    let labels = [("server", "url"), ("role", "role"), ("tenant", "tenant_id"), ("user", "user_id")];
+    let others: Vec<String> =
+        items(&identity["roles"]).iter().filter(|role| **role != identity["role"]).map(text).collect();
+    let more = [("may act as", others.join(", ")), ("expires", local_time(&identity["expires_at"]))];
+    print_fields(labels.map(|(label, field)| (label, text(&identity[field]))).into_iter().chain(more));
 }

@@ -95,7 +95,6 @@ impl Catalogue {
     }
 
     /// How many definitions it has, and all that keeps any of them from being assembled.
-    #[expect(dead_code, reason = "for `weir doctor`")]
     pub fn check(&self) -> (usize, Faults) {
         let (names, mut faults) = (self.definitions(), Faults::default());
         for loaded in names.iter().filter_map(|name| self.load(name)) {

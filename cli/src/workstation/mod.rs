@@ -3,6 +3,7 @@
 //! A definition and its `catalogue` give an `assembly`, which knows of no project. A `plan` fits that to one by only
 //! ever adding to what is there (`edits`). The `project` carries the plan out, and its `ledger` remembers how to undo it.
 
+pub mod archive;
 mod assembly;
 mod catalogue;
 mod edits;

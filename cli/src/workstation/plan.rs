@@ -27,7 +27,6 @@ pub struct Change {
 
 impl Assembly {
     /// The files that differ from the project's once this is added to it.
-    #[expect(dead_code, reason = "for sandboxes")]
     pub fn files_over(&self, project: &Path) -> Result<Vec<File>> {
         let changes = Plan::preview(project, self)?.changes.into_iter();
         Ok(changes.filter_map(|(path, Change { after, mode, .. })| Some(File { path, bytes: after?, mode })).collect())

@@ -23,7 +23,7 @@ pub struct Worktree {
     prefix: PathBuf,
 }
 
-fn git(folder: &Path) -> Command {
+pub(super) fn git(folder: &Path) -> Command {
     let mut git = Command::new("git");
     // Inside a git hook these would aim every command at the main working tree.
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
@@ -31,7 +31,7 @@ fn git(folder: &Path) -> Command {
     git
 }
 
-fn run(git: &mut Command) -> Result<String> {
+pub(super) fn run(git: &mut Command) -> Result<String> {
     let output = git.output().context("cannot run git, which a worktree needs")?;
     ensure!(output.status.success(), "git: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8(output.stdout)?.trim_end_matches('\n').to_owned())

@@ -1,77 +1,9 @@
 //! Images, on a Podman of the test's own.
 
 use std::fs;
-use std::os::unix::net::UnixStream;
-use std::process::Command;
 
+use crate::support::podman::{IMAGE, Podman};
 use crate::support::*;
-
-const IMAGE: &str = "localhost/shell:1";
-
-struct Podman {
-    service: Option<Process>,
-    scratch: Scratch,
-}
-
-impl Podman {
-    /// With an image that runs `$SCRIPT` in busybox, as a user other than root.
-    fn start() -> Podman {
-        let mut podman = Podman { service: None, scratch: Scratch::new() };
-        let [store, run, temporary, networks] = ["store", "run", "tmp", "net"].map(|name| podman.scratch.path(name));
-        let storage = format!("[storage]\ndriver = \"vfs\"\ngraphroot = {store:?}\nrunroot = {run:?}\n");
-        let settings = format!(
-            "[containers]\ndefault_ulimits = [\"nofile=4096:4096\", \"nproc=4096:4096\"]\nhttp_proxy = false\n\
-             [engine]\nruntime = \"runc\"\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"file\"\ntmp_dir = {temporary:?}\n\
-             [network]\nnetwork_config_dir = {networks:?}\n"
-        );
-        fs::write(podman.scratch.path("storage.conf"), storage).unwrap();
-        fs::write(podman.scratch.path("containers.conf"), settings).unwrap();
-        let import = format!(
-            r#"mkdir -p root/bin root/tmp && chmod 1777 root/tmp && cp "$(command -v busybox)" root/bin/ &&
-            for name in $(busybox --list); do [ $name = busybox ] || ln -s busybox root/bin/$name; done &&
-            tar -C root -c . | podman import -q -c 'USER 1000' -c 'ENV PATH=/bin' -c 'CMD eval "$SCRIPT"' - {IMAGE}"#
-        );
-        finish(podman.command("sh").args(["-c", &import])).exits(0);
-        podman.serve();
-        podman
-    }
-
-    fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
-        command.env("CONTAINERS_CONF", self.scratch.path("containers.conf")).current_dir(self.scratch.path(""));
-        command.env("CONTAINERS_STORAGE_CONF", self.scratch.path("storage.conf")).env_remove("CONTAINER_HOST");
-        command
-    }
-
-    fn socket(&self) -> String {
-        self.scratch.path("api.sock").display().to_string()
-    }
-
-    fn serve(&mut self) {
-        let mut service = self.command("podman");
-        service.args(["system", "service", "-t", "0", &format!("unix://{}", self.socket())]);
-        self.service = Some(Process::spawn(&mut service, &self.scratch.path("podman.log")));
-        wait_until("Podman's socket", || UnixStream::connect(self.socket()).is_ok());
-    }
-
-    fn run(&self, arguments: &[&str]) -> String {
-        finish(self.command("podman").args(arguments)).exits(0).stdout.trim().to_owned()
-    }
-
-    fn weir(&self) -> Weir {
-        Weir::configure().args(&["--docker", &self.socket()]).started()
-    }
-
-    fn empties(&self) {
-        wait_until("the containers to be gone", || self.run(&["ps", "--all", "--quiet"]).is_empty());
-    }
-}
-
-impl Drop for Podman {
-    fn drop(&mut self) {
-        drop(self.command("podman").args(["rm", "--all", "--force", "--time", "0"]).output());
-    }
-}
 
 fn image(script: &str) -> Value {
     json!({"image": IMAGE, "resources": {"cpuLimits": "500m", "memoryLimits": "64Mi"}, "envDefaults": {"SCRIPT": script}})
@@ -149,4 +81,24 @@ fn containers_are_limited_adopted_chatted_with_and_stopped() {
     assert_eq!(weir.prints(&resident, "listening"), "listening\n");
     weir.delete(&format!("/v1/agents/{resident}")).is(204);
     podman.empties();
+}
+
+#[test]
+#[ignore = "needs Podman, runc, a static busybox and root"]
+fn a_container_reaches_its_own_tenants_containers_and_no_others() {
+    if !is_in_own_network() {
+        return;
+    }
+    let podman = Podman::start();
+    let weir = podman.weir();
+    let server = image("cd /tmp; echo ledger > index.html; httpd -p $PORT; echo listening; exec sleep 600");
+    let (resident, _) = weir.launched(server.with(json!({"lifecycle": "long-lived"})), json!({"tenantId": "acme"}));
+    let address = weir.becomes(&resident, "active").text("address");
+    weir.prints(&resident, "listening");
+    let visit =
+        r#"wget -q -O /dev/null $WEIR_URL/healthz && printf '"%s"' "$(timeout 5 wget -q -O - $TASK)" > $WEIR_OUTPUT"#;
+    for (tenant, heard) in [(json!("acme"), "ledger"), (json!("globex"), ""), (Value::Null, "")] {
+        let (_, run) = weir.launched(image(visit), json!({"task": address, "tenantId": tenant}));
+        assert_eq!(weir.ends(&run, "completed")["output"], heard, "from {tenant}");
+    }
 }

@@ -101,3 +101,22 @@ fn a_new_leader_leaves_a_launch_to_its_own_host() {
     second.ends(&run, "completed");
     assert_eq!(scratch.lines(&agent).len(), 1);
 }
+
+#[test]
+fn a_worker_that_has_lost_its_data_directory_adopts_its_processes() {
+    let (broker, scratch) = (Broker::start(), Scratch::new());
+    let mut weir = broker.worker().started();
+    let script = r#"echo $$ >> "$SCRATCH/$AGENT_ID"; echo began; await $TASK; echo "\"$TASK\"" > "$WEIR_OUTPUT""#;
+    let launched = ["early", "late"].map(|task| weir.launched(scratch.script(script), json!({"task": task})));
+    launched.iter().for_each(|(agent, _)| drop(weir.becomes(agent, "active")));
+    weir.crash();
+    fs::remove_dir_all(weir.data()).unwrap();
+    scratch.touch("early");
+    wait_until("the first to end", || !is_running(&scratch.lines(&launched[0].0)[0]));
+    weir.launch();
+    assert_eq!(weir.ends(&launched[0].1, "completed")["output"], "early");
+    assert_eq!(weir.prints(&launched[1].0, "began"), "began\n");
+    scratch.touch("late");
+    assert_eq!(weir.ends(&launched[1].1, "completed")["output"], "late");
+    assert_eq!(scratch.lines(&launched[1].0).len(), 1);
+}

@@ -277,3 +277,18 @@ pub fn serve_chat(address: &str) {
         drop(tokio::spawn(axum::serve(listener, routes).into_future()));
     });
 }
+
+#[test]
+fn a_renewed_credential_is_kept_out_of_the_output_and_the_logs() {
+    let (weir, scratch) = (Weir::configure().env("AI_API_KEY", "sk-very-secret").started(), Scratch::new());
+    let script = r#"await go; new=$(cat "$SCRATCH/token"); echo "$WEIR_TOKEN, $AI_API_KEY, $new."; echo "{\"token\": \"$new\"}" > "$WEIR_OUTPUT""#;
+    let (agent, run) = weir.launched(scratch.script(script), json!({}));
+    weir.becomes(&agent, "active");
+    let renewed = weir.as_agent(&agent);
+    renewed.get("/v1/whoami");
+    fs::write(scratch.path("token"), renewed.key()).unwrap();
+    scratch.touch("go");
+    assert_eq!(weir.ends(&run, "completed")["output"], json!({"token": "[redacted]"}));
+    assert_eq!(weir.prints(&agent, "."), "[redacted], [redacted], [redacted].\n");
+    assert!(!weir.events().to_string().contains(renewed.key()));
+}

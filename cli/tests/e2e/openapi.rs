@@ -10,6 +10,8 @@ use weir_schemas::json_schema::Schema;
 use weir_schemas::reader::read;
 
 use crate::launches::serve_chat;
+use crate::login::Provider;
+use crate::opensandbox;
 use crate::support::*;
 
 const METHODS: [&str; 5] = ["get", "post", "put", "patch", "delete"];
@@ -234,6 +236,36 @@ fn tour_operations(tour: &Tour) {
     tour.poke("/v1/effects/resume");
 }
 
+/// These need servers with other settings.
+fn tour_logins_and_sandboxes(tour: &Tour) {
+    let provider = Provider::start();
+    let weir = provider.weir("");
+    tour.check("post", "/oauth/device", None, weir.poke("/oauth/device"));
+    for answer in [json!("authorization_pending"), json!({})] {
+        tour.check("post", "/oauth/device/token", Some(&json!({"device_code": "a"})), provider.answers(&weir, answer));
+    }
+
+    let server = opensandbox::stand_in();
+    let weir =
+        Weir::configure().args(&["--opensandbox", &server.url]).env("WEIR_OPENSANDBOX_KEY", "sandbox-key").started();
+    let definition =
+        json!({"harness": {"name": "job"}, "env": {"workspace": "sandbox", "image": "agent", "timeout": "1h"}});
+    let body =
+        json!({"workstation": {"definition": definition, "path": "/", "sandbox": {"upload": true}}, "role": "member"});
+    let spawned = tour.check("post", "/spawn", Some(&body), weir.post("/spawn", body.clone()));
+    let agent = format!("/v1/agents/{}", spawned.text("workloadName"));
+    let get = |target: &str| tour.check("get", target, None, weir.fetch(target));
+    get(&agent);
+    get(&format!("{agent}/sandbox"));
+    let files = format!("{agent}/sandbox/files?offset=0");
+    tour.check("post", &files, Some(&json!("")), weir.poke(&files));
+    // Typing succeeds only with a container runtime, and the tests of sandboxes do that.
+    weir.poke(&format!("{agent}/sandbox/terminal")).refused(409, "no_terminal");
+    tour.visited.borrow_mut().insert(("/v1/agents/{id}/sandbox/terminal".to_owned(), "post".to_owned()));
+    weir.ends(&spawned.text("runId"), "completed");
+    get(&format!("{agent}/sandbox/project?offset=0"));
+}
+
 fn schemas_in(part: &Value) -> Vec<(String, Value)> {
     let within = |(key, value): (&String, &Value)| match key.as_str() {
         "schema" => vec![(value.to_string(), value.clone())],
@@ -254,7 +286,7 @@ fn start() -> (Weir, Endpoint, Tour) {
 #[test]
 fn every_route_takes_and_answers_what_is_described() {
     let (_weir, _model, tour) = start();
-    for part in [tour_agents, tour_runs, tour_registry, tour_workspace, tour_operations] {
+    for part in [tour_agents, tour_runs, tour_registry, tour_workspace, tour_operations, tour_logins_and_sandboxes] {
         part(&tour);
     }
     // By now each list has something in it.

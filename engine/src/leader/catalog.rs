@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use weir_schemas::log::{ApiKey, ChangeAction, Event, Resource, Role};
+use weir_schemas::log::{ApiKey, ChangeAction, Event, Resource};
 use weir_schemas::registry::{Registration, TemplateStatus};
 use weir_schemas::tool::Tool;
 use weir_schemas::{Id, Name, Refusal};
 
 use super::Leader;
-use crate::command::Answer;
+use crate::command::{Answer, NewKey};
 use crate::state::Registered;
 
 impl Leader {
@@ -84,13 +84,17 @@ impl Leader {
         Ok(Resource::Nothing)
     }
 
-    pub(super) fn create_key(&mut self, role: Role, tenant_id: Option<Name>, user_id: Option<Name>) -> Resource {
-        let id = self.next_id();
-        self.emit(
-            None,
-            None,
-            Event::KeyCreated(Box::new(ApiKey { id, role, tenant_id, user_id, created_at: self.now })),
-        );
+    /// Each login makes one, so it also clears away those that have expired.
+    pub(super) fn create_key(&mut self, NewKey { role, tenant, user, roles, lifetime_ms }: NewKey) -> Resource {
+        let (id, created_at) = (self.next_id(), self.now);
+        let expires_at = lifetime_ms.map(|lifetime_ms| created_at.plus(lifetime_ms));
+        let key = ApiKey { id, role, tenant_id: tenant, user_id: user, created_at, roles, expires_at };
+        let expired = self.state.live.keys.iter().filter(|(_, end)| end.is_some_and(|end| end <= created_at));
+        let expired: Vec<Id> = expired.map(|(id, _)| *id).collect();
+        self.emit(None, None, Event::KeyCreated(Box::new(key)));
+        for id in expired {
+            self.emit(None, None, Event::KeyDeleted { id });
+        }
         Resource::Key(id)
     }
 

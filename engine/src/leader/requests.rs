@@ -64,7 +64,7 @@ impl Leader {
             Command::DeleteTool { name } => self.delete_tool(&caller.tenant, name),
             Command::RegisterMcpServer(listing) => self.register_mcp_server(*listing),
             Command::DeleteMcpServer { name } => self.delete_mcp_server(&caller.tenant, name),
-            Command::CreateKey { role, tenant, user } => Ok(self.create_key(role, tenant, user)),
+            Command::CreateKey(key) => Ok(self.create_key(*key)),
             Command::DeleteKey(id) => self.delete_key(id),
             Command::Apply(batch) => self.apply_batch(caller, *batch),
             Command::Spawn(spawn) => self.spawn_for(caller, *spawn),
@@ -121,7 +121,7 @@ fn role_needed(command: &Command) -> Role {
         | Command::DeleteMcpServer { .. }
         | Command::RotateSigningKey { .. }
         | Command::ResumeEffects { .. }
-        | Command::CreateKey { .. }
+        | Command::CreateKey(_)
         | Command::DeleteKey(_) => Role::Admin,
         _ => Role::Member,
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use compact_str::format_compact;
 use weir_schemas::ir::{Program, TriggerKind};
 use weir_schemas::log::{
-    Agent, AgentStatus, ConsentStatus, Event, Interest, Note, Placement, Resource, RunEvent, Schedule, Setup, SpanRef,
+    Acting, Agent, AgentStatus, ConsentStatus, Event, Interest, Note, Placement, Resource, RunEvent, Schedule, Setup,
+    SpanRef,
 };
 use weir_schemas::names::{check_key, did_you_mean};
 use weir_schemas::registry::Template;
@@ -41,6 +42,7 @@ struct Birth {
     short_lived: bool,
     launch: Option<Box<Placement>>,
     workstation: Option<Box<Workstation>>,
+    acting: Option<Box<Acting>>,
     awaits_consent: bool,
 }
 
@@ -54,6 +56,11 @@ impl Leader {
             let user = parent.map_or(spawn.user.clone(), |parent| parent.user.clone());
             if is_other(&spawn.tenant, Some(&caller.tenant)) || is_other(&user, caller.user.as_ref()) {
                 return Err(Refusal::forbidden("a member spawns only in its own tenant, and as its own user"));
+            }
+            if spawn.workstation.iter().flat_map(|it| &it.sandbox).any(|sandbox| sandbox.mount_inode.is_some()) {
+                return Err(Refusal::forbidden(
+                    "only an admin key may mount a host's folder; upload the project instead",
+                ));
             }
             (spawn.tenant, spawn.user) = (Some(caller.tenant.clone()), spawn.user.or(caller.user.clone()));
         }
@@ -111,6 +118,10 @@ impl Leader {
         let input = spawn.input.or_else(|| (!has_trigger).then(|| Json::Inline(Raw::empty_object())));
         let (short_lived, parent) = (!has_trigger && !prepared.long_lived, parent.map(|parent| parent.id));
         let launch = prepared.program.is_launch().then(|| self.place(spawn.host, parent.as_ref()));
+        let has_role = spawn.role.is_some() || (launch.is_some() && spawn.workstation.is_some());
+        let acting = caller.filter(|_| has_role).map(|caller| {
+            Box::new(Acting { person: caller.signature(), role: spawn.role.unwrap_or(caller.role.name().into()) })
+        });
         let birth = Birth {
             tenant,
             user,
@@ -120,6 +131,7 @@ impl Leader {
             short_lived,
             launch,
             workstation: spawn.workstation,
+            acting,
             awaits_consent: awaited.is_some(),
         };
         let id = self.bear(&spawn.agent_type.replace('.', "-"), birth, prepared);
@@ -196,6 +208,7 @@ impl Leader {
                     short_lived: false,
                     launch: None,
                     workstation: None,
+                    acting: None,
                     awaits_consent: false,
                 },
                 prepared,
@@ -361,7 +374,8 @@ impl Leader {
         const LETTERS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
         let bits = self.scrambled_position();
         let suffix: Name = (0..10).map(|place| char::from(LETTERS[(bits >> (5 * place)) as usize % 32])).collect();
-        let Birth { tenant, user, parent, key, scopes, short_lived, launch, workstation, awaits_consent } = birth;
+        let Birth { tenant, user, parent, key, scopes, short_lived, launch, workstation, acting, awaits_consent } =
+            birth;
         let id = format_compact!("{prefix}-{suffix}");
         let agent = Agent {
             id: id.clone(),
@@ -384,6 +398,7 @@ impl Leader {
             usage: Vec::new(),
             launch,
             workstation,
+            acting,
         };
         self.timers.extend(super::schedules::timers(&agent));
         self.emit(tenant, Some(id.clone()), Event::AgentSpawned { agent: Box::new(agent), source: prepared.source });

@@ -35,7 +35,8 @@ pub struct Live {
     pub clock: Clock,
     pub templates: BTreeMap<Name, Registered>,
     pub tools: HashMap<Name, Vec<Arc<Tool>>>,
-    pub keys: BTreeSet<Id>,
+    /// With when each expires.
+    pub keys: BTreeMap<Id, Option<Time>>,
     /// Live agents, and ended ones that still bind a live descendant.
     pub agents: HashMap<Name, Box<Resident>>,
     /// (interest, tenant, agent), so a message costs only the agents that it might trigger.
@@ -181,7 +182,7 @@ impl State {
                 self.rows.delete(Row::McpServer { home: home.clone(), name: name.clone() })
             }
             Event::KeyCreated(key) => {
-                self.live.keys.insert(key.id);
+                self.live.keys.insert(key.id, key.expires_at);
                 self.rows.put(Row::Key(key.id), key);
             }
             Event::KeyDeleted { id } => {

@@ -20,7 +20,7 @@ impl State {
         archive.each(Table::Tools, |namesakes: Vec<Arc<Tool>>| {
             drop(live.tools.insert(namesakes[0].name.clone(), namesakes))
         });
-        archive.each(Table::Keys, |key: ApiKey| live.keys.extend([key.id]));
+        archive.each(Table::Keys, |key: ApiKey| live.keys.extend([(key.id, key.expires_at)]));
         archive.each(Table::Firings, |firing| live.firings.extend::<[(u64, _); 1]>([firing]));
         archive.each(Table::PendingReminders, |(id, at)| _ = live.reminders.insert(id, at));
         live.deferred = live.firings.iter().map(|(number, firing)| (firing.agent.clone(), *number)).collect();

@@ -11,10 +11,17 @@ pub const OUTPUT_PATH: &str = "/.weir/output.json";
 
 /// To be unpacked at `/`. The image may run as any user.
 pub fn pack(input: &str) -> io::Result<Vec<u8>> {
+    pack_entries([("/.weir", EntryType::Directory, 0o777, ""), (INPUT_PATH, EntryType::Regular, 0o444, input)])
+}
+
+/// Empty ones, that any user may write in.
+pub fn pack_folders(paths: &[&str]) -> io::Result<Vec<u8>> {
+    pack_entries(paths.iter().map(|path| (*path, EntryType::Directory, 0o777, "")))
+}
+
+fn pack_entries<'a>(entries: impl IntoIterator<Item = (&'a str, EntryType, u32, &'a str)>) -> io::Result<Vec<u8>> {
     let mut archive = Builder::new(Vec::new());
-    for (path, kind, mode, content) in
-        [("/.weir", EntryType::Directory, 0o777, ""), (INPUT_PATH, EntryType::Regular, 0o444, input)]
-    {
+    for (path, kind, mode, content) in entries {
         let mut header = Header::new_ustar();
         header.set_entry_type(kind);
         header.set_mode(mode);

@@ -3,41 +3,41 @@
 mod files;
 mod gateway;
 
+use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use reqwest::{Client, Method, RequestBuilder};
+use reqwest::{Client, Method, RequestBuilder, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
-use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use url::Url;
-use weir_schemas::{Failure, limits};
+use weir_schemas::{Digest, Failure, limits};
 
+pub use self::files::pack_folders;
 use crate::launch::{Exit, IMAGE_PORT, Surroundings, is_loopback};
 use crate::rest::{self, Api, PATIENCE, passing};
 use crate::{Attempt, Fault, GRACE, Launch, Launcher, Place, Started, log};
 
-const NETWORK: &str = "weir";
 const PROCESSES_PER_CONTAINER: u32 = 4_096;
 
 pub struct Containers {
     socket: PathBuf,
-    api: Api,
+    pub api: Api,
     client: OnceLock<Client>,
     weir_url: Url,
-    gateway_port_file: PathBuf,
-    /// `weir_url` as containers reach it.
-    inner_url: OnceCell<String>,
-    /// Docker would make two networks of one name.
-    making_network: tokio::sync::Mutex<()>,
+    owner: String,
+    /// Where the gateways' ports are kept.
+    directory: PathBuf,
+    /// `weir_url` as each network reaches it. Locked while one is made, since Docker would make two of one name.
+    inner_urls: tokio::sync::Mutex<HashMap<String, String>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Container {
+pub struct Container {
     state: State,
     network_settings: Value,
 }
@@ -51,47 +51,86 @@ struct State {
     ran_out_of_memory: bool,
 }
 
+impl Container {
+    pub fn is_unstarted(&self) -> bool {
+        matches!(&*self.state.status, "created" | "configured" | "initialized")
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(&*self.state.status, "exited" | "stopped" | "dead")
+    }
+}
+
+/// What every container of weir's is given and denied.
+pub fn confined(launch: &Launch) -> Value {
+    let runtime = &launch.runtime;
+    json!({
+        "Image": runtime.image,
+        "Labels": {"weir.agent": launch.place.agent},
+        "HostConfig": {
+            "NanoCpus": runtime.millicores.unwrap_or(0).saturating_mul(1_000_000),
+            "Memory": runtime.memory_bytes.unwrap_or(0),
+            "MemorySwap": runtime.memory_bytes.unwrap_or(0),
+            "PidsLimit": PROCESSES_PER_CONTAINER,
+            // Raw sockets would let it pose as a neighbour.
+            "CapDrop": ["NET_RAW", "MKNOD"],
+            "SecurityOpt": ["no-new-privileges"],
+            "LogConfig": {"Type": "json-file", "Config": {"max-size": "8m"}},
+        },
+    })
+}
+
 impl Containers {
-    pub fn new(socket: PathBuf, weir_url: Url, gateway_port_file: PathBuf) -> Containers {
+    pub fn new(socket: PathBuf, weir_url: Url, owner: String, directory: PathBuf) -> Containers {
         let api = Api(format!("Docker or Podman at {}", socket.display()));
-        let (client, inner_url, making_network) = Default::default();
-        Containers { socket, api, client, weir_url, gateway_port_file, inner_url, making_network }
+        let (client, inner_urls) = Default::default();
+        Containers { socket, api, client, weir_url, owner, directory, inner_urls }
     }
 
     /// With no version in the path, since no one version suits both an old Podman and a new Docker.
-    fn long_call(&self, method: Method, path: &str) -> RequestBuilder {
+    pub fn long_call(&self, method: Method, path: &str) -> RequestBuilder {
         let build = || rest::client().tls_certs_only([]).unix_socket(self.socket.clone()).pool_max_idle_per_host(0);
         let client = self.client.get_or_init(|| build().build().expect("a client with no TLS has nothing to load"));
         client.request(method, format!("http://localhost/{path}"))
     }
 
-    fn call(&self, method: Method, path: &str) -> RequestBuilder {
+    pub fn call(&self, method: Method, path: &str) -> RequestBuilder {
         self.long_call(method, path).timeout(PATIENCE)
     }
 
-    async fn inspect(&self, place: &Place) -> Result<Option<Container>, Fault> {
+    pub async fn inspect(&self, place: &Place) -> Result<Option<Container>, Fault> {
         let request = self.call(Method::GET, &format!("containers/{}/json", place.agent));
         self.api.find("show the container", request).await.map_err(passing)
     }
 
+    /// Each tenant has its own, and the runtime routes nothing between two bridges.
+    fn network_of(&self, launch: &Launch) -> String {
+        let tenant = launch.tenant.as_deref().unwrap_or_default();
+        format!("weir-{:.12}", Digest::of(&[self.owner.as_bytes(), b" ", tenant.as_bytes()]).to_string())
+    }
+
     /// Makes the network if need be, and returns weir's address on it.
-    async fn prepare_network(&self) -> Result<&String, Fault> {
-        let _alone = self.making_network.lock().await;
-        let show =
-            || self.api.find::<Value>("show its network", self.call(Method::GET, &format!("networks/{NETWORK}")));
+    async fn prepare_network(&self, name: &str) -> Result<String, Fault> {
+        let mut inner_urls = self.inner_urls.lock().await;
+        let show = || self.api.find::<Value>("show its network", self.call(Method::GET, &format!("networks/{name}")));
         let network = match show().await? {
             Some(network) => network,
             None => {
                 let request = self.call(Method::POST, "networks/create");
-                let request = request.json(&json!({"Name": NETWORK, "Driver": "bridge", "CheckDuplicate": true}));
+                let request = request.json(&json!({"Name": name, "Driver": "bridge", "CheckDuplicate": true}));
                 self.api.send("create a network", request, &[409]).await?;
+                // One that is made again may have another range.
+                inner_urls.remove(name);
                 show().await?.unwrap_or_default()
             }
         };
-        self.inner_url.get_or_try_init(|| async { self.open_gateway(&network) }).await
+        if !inner_urls.contains_key(name) {
+            inner_urls.insert(name.to_owned(), self.open_gateway(name, &network)?);
+        }
+        Ok(inner_urls[name].clone())
     }
 
-    fn open_gateway(&self, network: &Value) -> Result<String, Fault> {
+    fn open_gateway(&self, name: &str, network: &Value) -> Result<String, Fault> {
         if !is_loopback(&self.weir_url) {
             return Ok(self.weir_url.to_string());
         }
@@ -104,9 +143,9 @@ impl Containers {
             ))
         });
         let (ip, subnet) =
-            ranges.next().ok_or_else(|| Fault::failed(format!("the network `{NETWORK}` has no IPv4 range")))?;
-        let opened =
-            self.weir_url.socket_addrs(|| None).and_then(|api| gateway::open(ip, subnet, api, &self.gateway_port_file));
+            ranges.next().ok_or_else(|| Fault::failed(format!("the network `{name}` has no IPv4 range")))?;
+        let port_file = self.directory.join(format!("{name}.port"));
+        let opened = self.weir_url.socket_addrs(|| None).and_then(|api| gateway::open(ip, subnet, api, &port_file));
         let address = opened.map_err(|error| {
             Fault::failed(format!(
                 "cannot listen for containers on {ip}: {error}; set --agent-url to an address of weir that they reach"
@@ -115,33 +154,11 @@ impl Containers {
         Ok(format!("{}://{address}{}", self.weir_url.scheme(), self.weir_url.path()))
     }
 
-    async fn create(&self, launch: &Launch, api_url: &str, unwanted: &CancellationToken) -> Result<(), Fault> {
+    /// Pulls the image if the runtime lacks it.
+    pub async fn create(&self, launch: &Launch, container: &Value, unwanted: &CancellationToken) -> Result<(), Fault> {
         let (agent, runtime) = (&launch.place.agent, &launch.runtime);
-        let environment = launch.environment(Surroundings {
-            api_url,
-            port: IMAGE_PORT,
-            input_path: files::INPUT_PATH,
-            output_path: files::OUTPUT_PATH,
-            search_path: None,
-        });
-        let container = json!({
-            "Image": runtime.image,
-            "Env": environment.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>(),
-            "Labels": {"weir.agent": agent},
-            "HostConfig": {
-                "NetworkMode": NETWORK,
-                "NanoCpus": runtime.millicores.unwrap_or(0).saturating_mul(1_000_000),
-                "Memory": runtime.memory_bytes.unwrap_or(0),
-                "MemorySwap": runtime.memory_bytes.unwrap_or(0),
-                "PidsLimit": PROCESSES_PER_CONTAINER,
-                // Raw sockets would let it pose as a neighbour.
-                "CapDrop": ["NET_RAW", "MKNOD"],
-                "SecurityOpt": ["no-new-privileges"],
-                "LogConfig": {"Type": "json-file", "Config": {"max-size": "8m"}},
-            },
-        });
         let create = |expected| {
-            let request = self.call(Method::POST, "containers/create").query(&[("name", agent)]).json(&container);
+            let request = self.call(Method::POST, "containers/create").query(&[("name", agent)]).json(container);
             self.api.send("create the container", request, expected)
         };
         if create(&[404]).await?.is_none() {
@@ -186,10 +203,50 @@ impl Containers {
         Ok(())
     }
 
+    /// Unpacks `files` at the root of a container that has been created, and starts it.
+    pub async fn run(&self, place: &Place, files: Vec<u8>) -> Result<(), Fault> {
+        let upload = self.call(Method::PUT, &format!("containers/{}/archive?path=/", place.agent));
+        self.api.send("take the input", upload.header("content-type", "application/x-tar").body(files), &[]).await?;
+        let start = self.call(Method::POST, &format!("containers/{}/start", place.agent));
+        self.api.send("start the container", start, &[304]).await.map(drop)
+    }
+
+    /// Waits for it. The output is left empty.
+    pub async fn exit(&self, place: &Place, copies_log: bool) -> Result<Exit, Fault> {
+        let request = self.long_call(Method::POST, &format!("containers/{}/wait", place.agent));
+        let exit = self.api.find::<Value>("watch the container", request);
+        if copies_log { log::follow_until(exit, || self.follow_log(place)).await } else { exit.await }
+            .map_err(passing)?;
+        let container = self.inspect(place).await?.ok_or_else(|| Fault::lost("container"))?;
+        let state = &container.state;
+        if !container.has_ended() {
+            return Err(Fault::Unreachable(format!("the wait ended while its container was {}", state.status)));
+        }
+        // Podman does not always say that memory ran out.
+        let killed = (state.exit_code == 137).then_some("killed, perhaps at its memory limit");
+        let cause = state.ran_out_of_memory.then_some("out of memory").or(killed).map(str::to_owned);
+        Ok(Exit { code: state.exit_code, cause, output: Vec::new() })
+    }
+
+    /// If it cannot be stopped gently, deleting it does that too.
+    pub async fn stop(&self, place: &Place) {
+        let stop = self.call(Method::POST, &format!("containers/{}/stop?t={}", place.agent, GRACE.as_secs()));
+        drop(self.api.send("stop the container", stop, &[]).await);
+    }
+
+    pub async fn delete(&self, place: &Place) -> Result<(), Fault> {
+        let remove = self.call(Method::DELETE, &format!("containers/{}?force=true&v=true", place.agent));
+        self.api.send("remove the container", remove, &[404]).await.map(drop)
+    }
+
+    /// `None` if the container has nothing at `path`.
+    pub async fn archive(&self, place: &Place, path: &str) -> Result<Option<Response>, Fault> {
+        let request = self.long_call(Method::GET, &format!("containers/{}/archive", place.agent));
+        self.api.send("show its files", request.query(&[("path", path)]), &[404]).await
+    }
+
     async fn output(&self, place: &Place) -> Result<Vec<u8>, Fault> {
-        let request = self.call(Method::GET, &format!("containers/{}/archive", place.agent));
-        let found = self.api.send("show the output", request.query(&[("path", files::OUTPUT_PATH)]), &[404]).await?;
-        let Some(response) = found else { return Ok(Vec::new()) };
+        let Some(response) = self.archive(place, files::OUTPUT_PATH).await? else { return Ok(Vec::new()) };
         let (mut archive, most_bytes) = (Vec::new(), (limits::BODY_BYTES + limits::INLINE_BYTES) as u64);
         let read = rest::body(response).take(most_bytes).read_to_end(&mut archive).await;
         read.map_err(|error| self.api.unreachable(error))?;
@@ -209,54 +266,44 @@ impl Launcher for Containers {
 
     fn start<'a>(&'a self, launch: &'a Launch, unwanted: &'a CancellationToken) -> Attempt<'a, Started> {
         Box::pin(async move {
-            let (place, agent) = (&launch.place, &launch.place.agent);
+            let (place, network) = (&launch.place, self.network_of(launch));
             let mut found = self.inspect(place).await?;
             let api_url =
-                self.prepare_network().await.map_err(if found.is_some() { passing } else { |fault| fault })?;
-            let is_unstarted =
-                |found: &Container| matches!(&*found.state.status, "created" | "configured" | "initialized");
-            if !launch.has_started && found.as_ref().is_none_or(is_unstarted) {
+                self.prepare_network(&network).await.map_err(if found.is_some() { passing } else { |fault| fault })?;
+            if !launch.has_started && found.as_ref().is_none_or(Container::is_unstarted) {
                 if found.is_none() {
-                    self.create(launch, api_url, unwanted).await?;
+                    let environment = launch.environment(Surroundings {
+                        api_url: &api_url,
+                        port: IMAGE_PORT,
+                        input_path: files::INPUT_PATH,
+                        output_path: files::OUTPUT_PATH,
+                        search_path: None,
+                    });
+                    let mut container = confined(launch);
+                    container["Env"] = environment.iter().map(|(name, value)| format!("{name}={value}")).collect();
+                    container["HostConfig"]["NetworkMode"] = json!(network);
+                    self.create(launch, &container, unwanted).await?;
                 }
-                let upload = self.call(Method::PUT, &format!("containers/{agent}/archive?path=/"));
-                let upload = upload.header("content-type", "application/x-tar").body(files::pack(launch.input.text())?);
-                self.api.send("take the input", upload, &[]).await?;
-                let start = self.call(Method::POST, &format!("containers/{agent}/start"));
-                self.api.send("start the container", start, &[304]).await?;
+                self.run(place, files::pack(launch.input.text())?).await?;
                 found = self.inspect(place).await?;
             }
             let settings = found.ok_or_else(|| Fault::lost("container"))?.network_settings;
-            let ip = settings["Networks"][NETWORK]["IPAddress"].as_str().and_then(|ip| ip.parse().ok());
+            let ip = settings["Networks"][&network]["IPAddress"].as_str().and_then(|ip| ip.parse().ok());
             Ok(launch.listening_at(ip, launch.own_port().unwrap_or(IMAGE_PORT)))
         })
     }
 
     fn wait<'a>(&'a self, place: &'a Place) -> Attempt<'a, Exit> {
         Box::pin(async move {
-            let request = self.long_call(Method::POST, &format!("containers/{}/wait", place.agent));
-            let exit = self.api.find::<Value>("watch the container", request);
-            log::follow_until(exit, || self.follow_log(place)).await.map_err(passing)?;
-            let state = self.inspect(place).await?.ok_or_else(|| Fault::lost("container"))?.state;
-            if !matches!(&*state.status, "exited" | "stopped" | "dead") {
-                return Err(Fault::Unreachable(format!("the wait ended while its container was {}", state.status)));
-            }
-            let output = if state.exit_code == 0 { self.output(place).await? } else { Vec::new() };
-            // Podman does not always say that memory ran out.
-            let killed = (state.exit_code == 137).then_some("killed, perhaps at its memory limit");
-            let cause = state.ran_out_of_memory.then_some("out of memory").or(killed).map(str::to_owned);
-            Ok(Exit { code: state.exit_code, cause, output })
+            let exit = self.exit(place, true).await?;
+            Ok(if exit.code == 0 { Exit { output: self.output(place).await?, ..exit } } else { exit })
         })
     }
 
     fn remove<'a>(&'a self, place: &'a Place) -> Attempt<'a, ()> {
         Box::pin(async move {
-            let path = format!("containers/{}", place.agent);
-            // If it cannot be stopped gently, removing it does that too.
-            let stop = self.call(Method::POST, &format!("{path}/stop?t={}", GRACE.as_secs()));
-            drop(self.api.send("stop the container", stop, &[]).await);
-            let remove = self.call(Method::DELETE, &format!("{path}?force=true&v=true"));
-            self.api.send("remove the container", remove, &[404]).await.map(drop)
+            self.stop(place).await;
+            self.delete(place).await
         })
     }
 }

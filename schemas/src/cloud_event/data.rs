@@ -24,7 +24,9 @@ pub(super) fn write(event: &Event, data: Data) {
         Event::ToolDeleted { name, .. } | Event::McpServerDeleted { name, .. } => data.field("name", name),
         Event::McpServerRegistered(server) => data.field("name", &server.name).field("tools", &server.tools.len()),
         Event::KeyCreated(key) => {
-            data.field("key_id", &key.id).field("role", &key.role).optional("user_id", &key.user_id)
+            data.field("key_id", &key.id).field("role", &key.role).optional("user_id", &key.user_id);
+            data.optional("roles", &Some(&key.roles).filter(|roles| !roles.is_empty()))
+                .optional("expires_at", &key.expires_at)
         }
         Event::KeyDeleted { id } => data.field("key_id", id),
         Event::AgentSpawned { agent, .. } => {
@@ -32,6 +34,9 @@ pub(super) fn write(event: &Event, data: Data) {
             if let Some(workstation) = &agent.workstation {
                 data.field("workspace", &workstation.workspace).field("platform", &workstation.platform);
                 data.field("path", &workstation.path);
+            }
+            if let Some(acting) = &agent.acting {
+                data.field("person", &acting.person).field("role", &acting.role);
             }
             data.optional("user_id", &agent.user).optional("parent_id", &agent.parent)
         }

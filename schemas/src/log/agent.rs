@@ -32,6 +32,15 @@ pub struct Agent {
     /// Of an image or a command.
     pub launch: Option<Box<Placement>>,
     pub workstation: Option<Box<Workstation>>,
+    /// Of a sandbox, and of any spawn that named a role.
+    pub acting: Option<Box<Acting>>,
+}
+
+/// Who spawned an agent, and in which role.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Acting {
+    pub person: Name,
+    pub role: Name,
 }
 
 /// Where a launched agent runs, and how far it has come.
@@ -164,6 +173,10 @@ pub enum Role {
 
 impl Role {
     pub const ALL: &[(&str, Role)] = &[("viewer", Role::Viewer), ("member", Role::Member), ("admin", Role::Admin)];
+
+    pub fn name(self) -> &'static str {
+        Role::ALL[self as usize].0
+    }
 }
 
 /// An API key without its secret, which is derived from its id and never stored.
@@ -174,4 +187,14 @@ pub struct ApiKey {
     pub tenant_id: Option<Name>,
     pub user_id: Option<Name>,
     pub created_at: Time,
+    /// Further roles of the server's configuration that it may spawn in.
+    pub roles: Vec<Name>,
+    /// Of a key that a login made.
+    pub expires_at: Option<Time>,
+}
+
+impl ApiKey {
+    pub fn is_good_at(&self, now: Time) -> bool {
+        self.expires_at.is_none_or(|end| now < end)
+    }
 }

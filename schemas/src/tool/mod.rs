@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 pub use self::mcp::{McpAddress, McpConnection, McpOrigin, McpTool};
-pub use self::secrets::{expand_secrets, secret_name};
+pub use self::secrets::{expand_secrets, secret_name, spellings};
 pub use self::transport::{Endpoint, Rest, Transport, check_header_name};
 use crate::json_schema::Schema;
 use crate::names::NOBODY;

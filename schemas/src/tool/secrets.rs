@@ -1,5 +1,25 @@
 //! The `${ENV_VAR}` notation. It is expanded only in what an admin wrote, never in data.
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::Raw;
+
+/// A shorter value, such as `1` or `on`, is a setting and not a secret, and would be found everywhere.
+const SHORTEST_SECRET_BYTES: usize = 4;
+
+/// What to redact: the value as it is, and as JSON, a URL, a form or a terminal would spell it.
+pub fn spellings(value: &str) -> Vec<String> {
+    if value.len() < SHORTEST_SECRET_BYTES {
+        return Vec::new();
+    }
+    let json = Raw::of(&value);
+    let json = &json.text()[1..json.text().len() - 1];
+    let url = utf8_percent_encode(value, crate::expression::URL_RESERVED).to_string();
+    let strict = utf8_percent_encode(value, NON_ALPHANUMERIC).to_string();
+    let form = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
+    vec![value.to_owned(), json.to_owned(), json.replace('/', "\\/"), url, strict, form, value.replace('\n', "\r\n")]
+}
+
 /// The variable's name, if `text` is exactly `${NAME}`.
 pub fn secret_name(text: &str) -> Option<&str> {
     let name = text.strip_prefix("${")?.strip_suffix('}')?;

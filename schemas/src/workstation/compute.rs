@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Workspace;
@@ -36,7 +37,7 @@ pub struct Requirement {
 }
 
 /// A place that a sandbox may reach.
-#[derive(Clone, PartialEq, Debug)]
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
 pub struct Egress {
     /// In lower case. It may start with `*.`, and an IPv6 address has no brackets.
     pub host: Name,

@@ -5,6 +5,7 @@
 
 mod compute;
 mod definition;
+mod sandbox;
 #[cfg(test)]
 mod tests;
 
@@ -13,8 +14,10 @@ use serde_json::json;
 
 pub use self::compute::{Compute, Egress, Requirement, check_variable};
 pub use self::definition::{Definition, Named};
+pub use self::sandbox::{SANDBOX_HOME, SANDBOX_PROJECT, SandboxOptions, TerminalSize};
 use crate::reader::{Node, read};
 use crate::registry::Template;
+use crate::runtime::LAUNCH_STEP;
 use crate::{Fault, Name, Raw, ir, limits};
 
 /// What the command line sends to a workstation's run once the files are in place.
@@ -74,8 +77,10 @@ pub struct Workstation {
     /// These two may override the definition's.
     pub workspace: Workspace,
     pub platform: Platform,
-    /// On the machine that spawned it. The server only records this.
+    /// On the machine that spawned it. The server only records this, unless an admin has it mounted in a sandbox.
     pub path: String,
+    /// Present if the workspace is a sandbox.
+    pub sandbox: Option<SandboxOptions>,
 }
 
 impl Workstation {
@@ -87,14 +92,17 @@ impl Workstation {
         let (workspace, platform) =
             (fields.choice("workspace", Workspace::ALL), fields.choice("platform", Platform::ALL));
         let path = fields.required("path").and_then(|node| node.parsed(parse_path));
+        let options = fields.nested("sandbox").map(SandboxOptions::read);
         let document = fields.required("definition")?;
         let definition = Definition::read(&document)?;
         let workspace = workspace.unwrap_or(definition.compute.workspace);
-        if workspace == Workspace::Sandbox {
-            return node.fault("this server runs no sandboxes");
-        }
+        let sandbox = match (workspace, options) {
+            (Workspace::Sandbox, options) => Some(document.check(options.unwrap_or_default().complete(&definition))?),
+            (_, Some(_)) => return node.fault("has a `sandbox`, which is only for that workspace"),
+            (_, None) => None,
+        };
         let platform = platform.unwrap_or(definition.platform);
-        Some(Workstation { name: definition.name, document: document.raw(), workspace, platform, path: path? })
+        Some(Workstation { name: definition.name, document: document.raw(), workspace, platform, path: path?, sandbox })
     }
 
     pub fn definition(&self) -> Result<Definition, Vec<Fault>> {
@@ -103,16 +111,19 @@ impl Workstation {
 
     /// Its template, and the program that the template names.
     pub fn template(&self) -> (Template, ir::Definition) {
-        let steps = json!([
-            {"id": "assemble", "type": "wait", "signal": ASSEMBLED_SIGNAL, "timeout": ASSEMBLY_TIMEOUT},
-        ]);
+        let steps = match self.sandbox {
+            Some(_) => json!([{"id": LAUNCH_STEP, "type": "launch"}]),
+            None => {
+                json!([{"id": "assemble", "type": "wait", "signal": ASSEMBLED_SIGNAL, "timeout": ASSEMBLY_TIMEOUT}])
+            }
+        };
         let program = ir::Definition::new(Raw::of(&json!({"name": self.name, "steps": steps})));
         let template = Template {
             agent_type: self.name.clone(),
             content: self.document.content_digest(),
             version: None,
             requires_tenant: false,
-            long_lived: true,
+            long_lived: self.sandbox.is_none(),
             definition: program.digest,
             delegation: None,
             scopes: Vec::new(),

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+use weir_schemas::tool::spellings;
 use weir_schemas::{Failure, Name, Raw};
 
 const REDACTED: &str = "[redacted]";
-/// A shorter value, such as `1` or `on`, is a setting and not a secret, and would be found everywhere.
-const SHORTEST_SECRET_BYTES: usize = 4;
 
 pub struct Secrets {
     pub values: BTreeMap<Name, String>,
     /// Each value as it is, and as JSON, a URL or a form would spell it. Longest first.
-    spellings: Vec<String>,
+    pub spellings: Vec<String>,
 }
 
 impl Secrets {
@@ -26,16 +24,7 @@ impl Secrets {
     }
 
     pub fn new(values: BTreeMap<Name, String>) -> Secrets {
-        let spell = |value: &String| {
-            let json = Raw::of(value);
-            let json = &json.text()[1..json.text().len() - 1];
-            let url = utf8_percent_encode(value, weir_schemas::expression::URL_RESERVED).to_string();
-            let strict = utf8_percent_encode(value, NON_ALPHANUMERIC).to_string();
-            let form = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
-            [value.clone(), json.to_owned(), json.replace('/', "\\/"), url, strict, form]
-        };
-        let mut spellings: Vec<String> =
-            values.values().filter(|value| value.len() >= SHORTEST_SECRET_BYTES).flat_map(spell).collect();
+        let mut spellings: Vec<String> = values.values().flat_map(|value| spellings(value)).collect();
         spellings.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         spellings.dedup();
         Secrets { values, spellings }

@@ -1,4 +1,4 @@
-//! The outside services that built-in tools use.
+//! The outside services that built-in tools and sandboxes use.
 
 use weir_schemas::Failure;
 use weir_schemas::tool::Tool;
@@ -12,6 +12,7 @@ pub struct Services {
     pub traces: Option<std::sync::Arc<crate::Traces>>,
     pub smtp: Option<Smtp>,
     pub search: Option<Search>,
+    pub roles: crate::Roles,
 }
 
 impl Services {

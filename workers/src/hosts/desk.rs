@@ -11,7 +11,7 @@ use weir_schemas::log::RunEvent;
 use weir_schemas::runtime::LAUNCH_STEP;
 use weir_schemas::{Name, Refusal};
 
-use super::{DESK, Order, ToDesk};
+use super::{DESK, Order, ToDesk, sandboxes};
 use crate::Worker;
 use crate::peers::unpack;
 
@@ -35,6 +35,7 @@ async fn answer(worker: Arc<Worker>, request: Message) {
             let taken = worker.ask(Some(Input::Report(Report::Launch { run, news }))).await;
             link.reply(&request, taken.map(drop)).await
         }
+        Some(ToDesk::Secrets { agent }) => link.reply(&request, sandboxes::fetch_secrets(&worker, &agent).await).await,
         None => tracing::warn!("a host runs another version of weir"),
     }
 }
@@ -70,13 +71,13 @@ async fn order(worker: &Worker, id: &Name) -> Result<Option<Order>, Refusal> {
     ];
     let identity = identity.map(|(name, value)| (name.into(), value.map(Name::to_string).unwrap_or_default()));
     let traceparent = worker.traceparent(run, LAUNCH_STEP, origin.trace()).map(|text| ("TRACEPARENT".into(), text));
+    let (sandbox, token) = match agent.workstation {
+        Some(_) => (sandboxes::describe(worker, &agent, &worker.load(&origin.input).await?), None),
+        None => (Ok(None), Some(("WEIR_TOKEN".into(), worker.agent_token(id)))),
+    };
     Ok(Some(Order {
-        runtime: views.runtime(&agent).map_err(Into::into),
-        variables: identity
-            .into_iter()
-            .chain([("WEIR_TOKEN".into(), worker.agent_token(id))])
-            .chain(traceparent)
-            .collect(),
+        runtime: views.runtime(&agent).and_then(|runtime| Ok((runtime, sandbox?))).map_err(Into::into),
+        variables: identity.into_iter().chain(token).chain(traceparent).collect(),
         input: origin.input.clone(),
         tenant: agent.tenant,
         run,

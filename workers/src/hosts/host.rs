@@ -14,12 +14,13 @@ use weir_launchers::{Launchers, Settings};
 use weir_schemas::names::check_name;
 use weir_schemas::{Name, Refusal, limits};
 
-use super::{Link, Printed, ToDesk, ToHost, chat, tending};
+use super::{Link, Printed, ToDesk, ToHost, chat, sandboxes, tending};
 use crate::HashMap;
 use crate::peers::unpack;
 
 /// A wake-up can be lost with the leader that owed it.
 const ROUND: Duration = Duration::from_secs(2);
+const LOG_POLL: Duration = Duration::from_millis(200);
 
 pub struct HostConfig {
     pub name: Name,
@@ -98,15 +99,28 @@ impl Host {
         }
     }
 
+    /// A terminal's output ends the wait at once, since somebody is typing.
+    async fn read_log(&self, agent: &Name, offset: u64, lingers: bool) -> Printed {
+        let read = || {
+            let may_grow = self.tended.lock().contains_key(agent);
+            Printed { piece: self.launchers.place(agent).log.read(offset), may_grow }
+        };
+        let (next_print, printed) = (self.launchers.next_print(), read());
+        if !lingers || !printed.piece.bytes.is_empty() {
+            return printed;
+        }
+        drop(tokio::time::timeout(LOG_POLL, next_print).await);
+        read()
+    }
+
     async fn answer(self: Arc<Self>, request: Message) {
         let link = &self.link;
         match unpack(&link.objects, &request.payload).await {
             Some(ToHost::Ping) => link.reply(&request, Ok(())).await,
-            Some(ToHost::Log { agent, offset }) => {
-                let may_grow = self.tended.lock().contains_key(&agent);
-                let piece = self.launchers.place(&agent).log.read(offset);
-                link.reply(&request, Ok(Printed { piece, may_grow })).await
+            Some(ToHost::Log { agent, offset, lingers }) => {
+                link.reply(&request, Ok(self.read_log(&agent, offset, lingers).await)).await
             }
+            Some(ToHost::Sandbox { agent, errand }) => sandboxes::run_errand(&self, &request, agent, errand).await,
             Some(ToHost::Chat(chat)) => link.reply(&request, chat::pass_on(&self, &chat).await).await,
             None => {
                 link.reply(&request, Err::<(), _>(Refusal::unavailable("the host runs another version of weir"))).await

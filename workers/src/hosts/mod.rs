@@ -7,6 +7,7 @@
 mod chat;
 pub(crate) mod desk;
 mod host;
+mod sandboxes;
 mod tending;
 
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use async_nats::{Message, Request};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weir_engine::command::LaunchNews;
-use weir_launchers::Piece;
+use weir_launchers::{Piece, Sandbox};
 use weir_schemas::runtime::Runtime;
 use weir_schemas::{Failure, Id, Json, Name, Raw, Refusal};
 
@@ -44,13 +45,17 @@ enum ToDesk {
         run: Id,
         news: LaunchNews,
     },
+    /// For a sandbox's secrets, or why they cannot be had.
+    Secrets {
+        agent: Name,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
 struct Order {
     run: Id,
     tenant: Option<Name>,
-    runtime: Result<Runtime, Failure>,
+    runtime: Result<(Runtime, Option<Sandbox>), Failure>,
     variables: Vec<(Name, String)>,
     input: Json,
     has_started: bool,
@@ -64,8 +69,14 @@ enum ToHost {
     Log {
         agent: Name,
         offset: u64,
+        /// Whether to wait a moment if there is nothing new.
+        lingers: bool,
     },
     Chat(Chat),
+    Sandbox {
+        agent: Name,
+        errand: sandboxes::Errand,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -141,8 +152,8 @@ impl Link {
         drop(self.account.client.publish(self.host_subject(&host), Vec::new().into()).await);
     }
 
-    pub async fn read_log(&self, host: &str, agent: Name, offset: u64) -> Result<Printed, Refusal> {
-        self.ask_host(host, ToHost::Log { agent, offset }, COMMAND_PATIENCE).await
+    pub async fn read_log(&self, host: &str, agent: Name, offset: u64, lingers: bool) -> Result<Printed, Refusal> {
+        self.ask_host(host, ToHost::Log { agent, offset, lingers }, COMMAND_PATIENCE).await
     }
 
     pub async fn chat(&self, host: &str, chat: Chat) -> Result<Raw, Refusal> {

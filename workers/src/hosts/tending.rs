@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 use weir_engine::command::LaunchNews;
-use weir_launchers::Launch;
+use weir_launchers::{Launch, redact_credentials};
 use weir_schemas::{Failure, Name, Raw};
 
 use super::host::Host;
@@ -30,40 +30,52 @@ pub async fn tend(host: Arc<Host>, agent: Name, unwanted: CancellationToken) {
 }
 
 async fn carry_out(host: &Host, agent: &Name, order: &Order, unwanted: &CancellationToken) {
-    let own = std::env::vars_os().filter_map(|(name, value)| Some((name.to_str()?.into(), value.into_string().ok()?)));
-    let variables: Vec<(Name, String)> =
-        order.variables.iter().cloned().chain(own.filter(|(name, _): &(Name, _)| name.starts_with("AI_"))).collect();
-    let is_secret = |name: &Name| name.split('_').any(|word| SECRET_WORDS.iter().any(|secret| word.ends_with(secret)));
-    let secrets = Secrets::new(variables.iter().filter(|(name, _)| is_secret(name)).cloned().collect());
-    let ending = match run(host, agent, order, variables, unwanted).await {
-        _ if unwanted.is_cancelled() => return,
-        Ok(output) => Ok(host.link.objects.keep(order.tenant.as_ref(), secrets.redact_json(output)).await),
-        Err(failure) => Err(Failure { message: secrets.redact(&failure.message), ..failure }),
+    let Some(prepared) = unwanted.run_until_cancelled(prepare(host, agent, order)).await else { return };
+    let ending = match prepared {
+        Err(failure) => Err(failure),
+        Ok((launch, secrets)) => match run(host, order, launch, unwanted).await {
+            _ if unwanted.is_cancelled() => return,
+            Ok(output) => {
+                let output = Raw::trusted(redact_credentials(secrets.redact_json(output).text()));
+                Ok(host.link.objects.keep(order.tenant.as_ref(), output).await)
+            }
+            Err(failure) => Err(Failure { message: redact_credentials(&secrets.redact(&failure.message)), ..failure }),
+        },
     };
     host.link.ask_desk(ToDesk::Report { run: order.run, news: LaunchNews::Ended(ending) }).await
 }
 
-async fn run(
-    host: &Host,
-    agent: &Name,
-    order: &Order,
-    variables: Vec<(Name, String)>,
-    unwanted: &CancellationToken,
-) -> Result<Raw, Failure> {
-    let launch = Launch {
-        place: host.launchers.place(agent),
-        runtime: order.runtime.clone()?,
-        input: host.link.objects.load(&order.input).await?,
-        has_started: order.has_started,
-        variables,
+async fn prepare(host: &Host, agent: &Name, order: &Order) -> Result<(Launch, Secrets), Failure> {
+    let ((runtime, mut sandbox), mut variables) = (order.runtime.clone()?, order.variables.clone());
+    let secrets = match &mut sandbox {
+        Some(sandbox) => {
+            sandbox.secrets = host.link.secrets(agent, sandbox, order.has_started).await?;
+            Secrets::new(sandbox.secrets.iter().map(|secret| (secret.name.clone(), secret.value.clone())).collect())
+        }
+        None => {
+            let own = std::env::vars_os()
+                .filter_map(|(name, value)| Some((name.to_str()?.into(), value.into_string().ok()?)));
+            variables.extend(own.filter(|(name, _): &(Name, _)| name.starts_with("AI_")));
+            let is_secret =
+                |name: &Name| name.split('_').any(|word| SECRET_WORDS.iter().any(|secret| word.ends_with(secret)));
+            Secrets::new(variables.iter().filter(|(name, _)| is_secret(name)).cloned().collect())
+        }
     };
+    let (mut place, input) = (host.launchers.place(agent), host.link.objects.load(&order.input).await?);
+    place.log.hidden = secrets.spellings.clone();
+    let (tenant, has_started) = (order.tenant.clone(), order.has_started);
+    Ok((Launch { place, tenant, runtime, sandbox, variables, input, has_started }, secrets))
+}
+
+async fn run(host: &Host, order: &Order, launch: Launch, unwanted: &CancellationToken) -> Result<Raw, Failure> {
     let started = host.launchers.start(&launch, unwanted).await?;
-    drop(launch);
-    host.tended.lock().entry(agent.clone()).and_modify(|tended| tended.address = started.direct_address);
+    // The rest, with its input, is not held for as long as it runs.
+    let place = { launch }.place;
+    host.tended.lock().entry(place.agent.clone()).and_modify(|tended| tended.address = started.direct_address);
     let watching = async {
         let news = LaunchNews::Started { address: started.address };
         host.link.ask_desk::<()>(ToDesk::Report { run: order.run, news }).await;
-        host.launchers.wait(&host.launchers.place(agent)).await
+        host.launchers.wait(&place).await
     };
     unwanted.run_until_cancelled(watching).await.unwrap_or_else(|| Ok(Raw::null()))
 }

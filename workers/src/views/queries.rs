@@ -100,6 +100,9 @@ impl Views {
 
     /// The `runtimeSpec` of the revision that the agent was spawned from.
     pub fn runtime(&self, agent: &Agent) -> Result<Runtime, Refusal> {
+        if let Some(workstation) = &agent.workstation {
+            return Ok(Runtime { image: workstation.definition()?.compute.image, ..Runtime::default() });
+        }
         let template =
             agent.setup.template.as_ref().and_then(|(name, revision)| self.template_revision(name, *revision));
         template.map_or(Ok(Runtime::default()), |(_, document)| Runtime::of(&document))

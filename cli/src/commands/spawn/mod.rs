@@ -49,9 +49,13 @@ pub struct Options {
     #[arg(long, value_name = "LABEL")]
     pub(super) version: Option<String>,
 
-    /// Where to launch an image or a command [default: its parent's host, else the server's machine]
+    /// Where to launch a sandbox, an image or a command [default: its parent's host, else the server's machine]
     #[arg(long, value_name = "NAME")]
     pub(super) host: Option<String>,
+
+    /// Spawn it in this role of the server's, which decides a sandbox's secrets; the server may refuse
+    #[arg(long = "as", value_name = "ROLE", value_parser = identifier)]
+    pub(super) role: Option<String>,
 
     /// Spawn it in no tenant, whatever --tenant says
     #[arg(long, conflicts_with = "parent")]
@@ -152,6 +156,7 @@ async fn spawn_on(options: &Options, client: Client, file: Option<Document>) -> 
         "parentId": options.parent,
         "version": options.version,
         "host": options.host,
+        "role": options.role,
         "task": options.task,
         "input": options.input,
         "params": options.params,

@@ -1,9 +1,147 @@
 //! `weir spawn` of a workstation in a sandbox.
 
-use anyhow::{Result, bail};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::workstation::Request;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use weir_schemas::limits;
+use weir_schemas::workstation::{Platform, SANDBOX_HOME, TerminalSize};
+
+use super::workstation::{Request, print_preview};
+use crate::client::Client;
+use crate::commands::{attach, whoami};
+use crate::display::{items, print_fields, text};
+use crate::output;
+use crate::workstation::{File, archive};
+
+const START_POLL: Duration = Duration::from_millis(50);
+/// The ways that a hook's command names its script, as JSON spells them.
+const PROJECT_HOOKS: [&str; 4] =
+    ["$CLAUDE_PROJECT_DIR", "${CLAUDE_PROJECT_DIR}", "$CLAUDE_PROJECT_DIR\\\"", "${CLAUDE_PROJECT_DIR}\\\""];
 
 pub async fn run(request: Request<'_>) -> Result<()> {
-    bail!("this weir runs no sandboxes; spawn `{}` with --bare or --worktree", request.loaded.definition.name)
+    let (options, definition) = (request.options, &request.loaded.definition);
+    let (compute, common) = (&definition.compute, &options.common);
+    let no_image = || format!("`{}` names no `image`, which a sandbox needs", definition.name);
+    let host = options.host.as_deref().or(compute.host.as_deref());
+    let mut shown = json!({
+        "name": definition.name,
+        "workspace": request.workspace,
+        "platform": request.platform,
+        "path": request.project,
+        "image": compute.image.as_ref().with_context(no_image)?,
+        "host": host,
+        "egress": compute.egress.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "secrets": request.secrets(),
+    });
+    let files = files_for_home(&request)?;
+    if options.dry {
+        shown["files"] = files.iter().map(describe).collect();
+        common.present(&shown, print_plan);
+        return Ok(());
+    }
+
+    let client = common.target.connect_or_start().await?;
+    let identity = whoami::identify(&client).await.context("a sandbox needs a login; see `weir login --help`")?;
+    let own_terminal = attach::own_size().filter(|_| !common.json);
+    // With nothing to do, the agent would wait for a person, who can attach later.
+    let is_idle = options.task.is_none() && compute.command.is_none();
+    let may_mount = identity["role"] == "admin" && host.is_none();
+    let mut body = request.body(&client, &request.project).await?;
+    body["host"] = json!(host);
+    body["workstation"]["sandbox"] = json!({
+        "secrets": shown["secrets"],
+        "terminal": own_terminal.or(is_idle.then_some(TerminalSize::USUAL)),
+        "upload": true,
+        "mountInode": may_mount.then_some(request.project.metadata()?.ino()),
+    });
+    let spawned = client.post(client.route(&["spawn"]), &body).await?;
+    let id = text(&spawned["workloadName"]);
+    let layout = match start(&client, &id, &files, &request.project).await {
+        Ok(layout) => layout,
+        Err(error) => {
+            // The run knows best why it failed. If it has not, it would wait for its files.
+            attach::check_outcome(&client, &id).await?;
+            drop(client.delete(client.route(&["v1", "agents", &id])).await);
+            return Err(error);
+        }
+    };
+    let more = [&spawned, &layout].into_iter().flat_map(|answer| answer.as_object().cloned().unwrap_or_default());
+    shown.as_object_mut().expect("an object").extend(more);
+    shown["id"] = json!(id);
+    common.present(&shown, |_| output::print(&id));
+    match (own_terminal.is_some(), layout["terminal"] == true) {
+        (true, true) => return attach::attach(common, &id, &layout).await,
+        (false, true) => output::say(format!("Join it with: weir attach {id}")),
+        (_, false) => output::say(format!("Follow it with: weir logs {id} -f")),
+    }
+    if layout["mounted"] != true {
+        output::say(format!("It works on a copy of the project. When it has ended, get that with: weir fetch {id}"));
+    }
+    Ok(())
+}
+
+/// The workstation as a user's own settings, which leaves the project's files as they are and in force.
+fn files_for_home(request: &Request) -> Result<Vec<File>> {
+    let mut files = request.assembly.files_over(tempfile::tempdir()?.path())?;
+    for file in &mut files {
+        if request.platform == Platform::Codex && file.path == Path::new("AGENTS.md") {
+            file.path = PathBuf::from(".codex/AGENTS.md");
+        } else if file.path == Path::new(".claude/settings.json") {
+            let at_home = |text: String, root: &str| {
+                let home = root.replace("CLAUDE_PROJECT_DIR", "HOME");
+                text.replace(&format!("{root}/.claude/hooks/"), &format!("{home}/.claude/hooks/"))
+            };
+            file.bytes = PROJECT_HOOKS.into_iter().fold(String::from_utf8(file.bytes.clone())?, at_home).into_bytes();
+        }
+    }
+    Ok(files)
+}
+
+fn describe(file: &File) -> Value {
+    let diff =
+        str::from_utf8(&file.bytes).ok().map(|text| text.lines().map(|line| format!("+{line}\n")).collect::<String>());
+    json!({"path": Path::new(SANDBOX_HOME).join(&file.path), "action": "create", "diff": diff})
+}
+
+fn print_plan(plan: &Value) {
+    let list = |field: &str| {
+        Some(items(&plan[field]).iter().map(text).collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
+    };
+    print_fields(["image", "host"].map(|field| (field, text(&plan[field]))));
+    print_fields(["egress", "secrets"].map(|field| (field, list(field).unwrap_or_else(|| "none".to_owned()))));
+    print_preview(plan);
+}
+
+/// Sends what its host asks for, and waits until it has started. Returns what the host has settled.
+async fn start(client: &Client, id: &str, files: &[File], project: &Path) -> Result<Value> {
+    let layout = client.get(client.route(&["v1", "agents", id, "sandbox"])).await?;
+    let (mut archive, mut offset) = (archive::pack(files, (layout["mounted"] != true).then_some(project))?, 0);
+    loop {
+        let mut piece = Vec::new();
+        let length = (&mut archive).take(limits::SANDBOX_PIECE_BYTES as u64).read_to_end(&mut piece)?;
+        let route = client.route(&["v1", "agents", id, "sandbox", "files"]).with("offset", &offset.to_string());
+        client.post_bytes(route, piece).await?;
+        offset += length;
+        if length == 0 {
+            break;
+        }
+    }
+    loop {
+        let agent = client.get(client.route(&["v1", "agents", id])).await?;
+        match agent["status"].as_str() {
+            Some("pending") => tokio::time::sleep(START_POLL).await,
+            Some("failed") if !has_run(client, id).await? => anyhow::bail!("`{id}` did not start"),
+            _ => return Ok(layout),
+        }
+    }
+}
+
+/// One that ran and failed at once was still spawned, and has a log.
+async fn has_run(client: &Client, id: &str) -> Result<bool> {
+    let runs = client.get(client.route(&["v1", "agents", id, "runs"])).await?;
+    Ok(runs[0]["error"]["code"] == "exit_code")
 }

@@ -72,7 +72,8 @@ impl Request<'_> {
         let workstation =
             json!({"definition": loaded.document.value, "workspace": workspace, "platform": platform, "path": path});
         let tenant = super::tenant(options, client).await?;
-        Ok(json!({"workstation": workstation, "tenantId": tenant, "task": options.task, "input": options.input}))
+        let Options { task, input, role, .. } = options;
+        Ok(json!({"workstation": workstation, "tenantId": tenant, "task": task, "input": input, "role": role}))
     }
 
     fn confirm_overrides(&self) -> Result<()> {

@@ -27,6 +27,7 @@ pub struct Call {
     pub headers: HeaderMap,
     /// Null unless it is JSON.
     pub body: Value,
+    pub bytes: Vec<u8>,
 }
 
 impl Call {
@@ -52,7 +53,11 @@ impl Answer {
     }
 
     pub fn text(status: u16, body: &str) -> Answer {
-        Answer(Some(Response::builder().status(status).body(Body::from(body.to_owned())).unwrap()))
+        Answer::bytes(status, body.into())
+    }
+
+    pub fn bytes(status: u16, body: Vec<u8>) -> Answer {
+        Answer(Some(Response::builder().status(status).body(Body::from(body)).unwrap()))
     }
 
     /// Closes the connection with the request read and nothing sent.
@@ -189,6 +194,7 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response 
             query,
             headers: head.headers,
             body: serde_json::from_slice(&body).unwrap_or_default(),
+            bytes: body.to_vec(),
         };
         calls.push(call.clone());
         call

@@ -24,6 +24,8 @@ pub fn weir_command() -> Command {
     command.env_remove("INVOCATION_ID").env_remove("JOURNAL_STREAM");
     // No test may reach the machine's own containers.
     command.env("WEIR_DOCKER", "/nonexistent/weir-test/docker.sock");
+    // Nor use the login of whoever runs it.
+    command.env("XDG_CONFIG_HOME", "/nonexistent/weir-test/config");
     command.env("NO_PROXY", "127.0.0.1,localhost").stdin(Stdio::null());
     command
 }

@@ -43,6 +43,13 @@ impl Weir {
         self
     }
 
+    /// With this text as its configuration file.
+    pub fn config(self, text: &str) -> Weir {
+        let file = self.path("weir.toml");
+        fs::write(&file, text).unwrap();
+        self.args(&["--config", file.to_str().unwrap()])
+    }
+
     pub fn started(mut self) -> Weir {
         self.launch();
         self
@@ -65,6 +72,7 @@ impl Weir {
     pub fn serve_command(&self) -> Command {
         let mut command = weir_command();
         command.arg("serve").arg("--data").arg(self.data()).args(["--listen", "127.0.0.1:0"]);
+        command.env("XDG_STATE_HOME", self.path("state"));
         command.args(&self.arguments).envs(self.environment.clone());
         command
     }

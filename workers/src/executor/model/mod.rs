@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod openai;
+mod probe;
 mod settings;
 mod transcript;
 pub mod turn;
@@ -135,16 +136,19 @@ impl Model {
         Ok(Value::Object(body).to_string().into_bytes())
     }
 
-    async fn send(&self, body: Vec<u8>) -> Result<Response, CallOutcome> {
-        let ModelSettings { api, endpoint, key, .. } = &self.settings;
-        let request = self.clients.get(true).map_err(CallOutcome::Failed)?.post(endpoint.clone());
+    fn authorize(&self, request: reqwest::RequestBuilder) -> reqwest::RequestBuilder {
+        let ModelSettings { api, key, .. } = &self.settings;
         let request = match (api, key) {
             (ModelApi::OpenAi, Some(key)) => request.bearer_auth(key),
             (ModelApi::Anthropic, Some(key)) => request.header("x-api-key", key),
             (_, None) => request,
         };
+        if *api == ModelApi::Anthropic { request.header("anthropic-version", ANTHROPIC_VERSION) } else { request }
+    }
+
+    async fn send(&self, body: Vec<u8>) -> Result<Response, CallOutcome> {
         let request =
-            if *api == ModelApi::Anthropic { request.header("anthropic-version", ANTHROPIC_VERSION) } else { request };
+            self.authorize(self.clients.get(true).map_err(CallOutcome::Failed)?.post(self.settings.endpoint.clone()));
         let sent = request.header(CONTENT_TYPE, "application/json").body(body).send().await;
         let mut response =
             sent.map_err(|error| self.lost(&format!("cannot be reached: {}", describe(&error.without_url()))))?;
