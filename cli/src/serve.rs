@@ -88,7 +88,8 @@ impl Options {
     pub fn settle_access(&mut self) -> Result<(Roles, Option<Provider>)> {
         let file = std::path::absolute(self.config.as_deref().unwrap_or(Path::new(".")))?;
         let (secrets, roles) = (std::mem::take(&mut self.secrets), std::mem::take(&mut self.roles));
-        let roles = Roles::new(secrets, roles, file.parent().unwrap_or(&file))?;
+        let mut roles = Roles::new(secrets, roles, file.parent().unwrap_or(&file))?;
+        roles.config_file = self.config.is_some().then_some(file);
         let login = self.login.take().map(|login| login.settle(&roles)).transpose().context("in [login]")?;
         Ok((roles, login))
     }
@@ -280,10 +281,11 @@ impl Server {
 
     /// The API stays up while calls finish, since a tool may need it to.
     pub async fn stop(self) -> Result<()> {
-        self.hosting.cancel();
         self.worker.wind_down().await;
         self.close_http.cancel();
         drop(tokio::time::timeout(CLIENT_PATIENCE, self.http).await);
+        // Only now, since the host answers for logs, chat and terminals.
+        self.hosting.cancel();
         self.worker.close();
         let ended = futures_util::future::OptionFuture::from(self.work).await;
         futures_util::future::OptionFuture::from(self.broker.map(Broker::stop)).await;

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use weir_schemas::{Name, limits};
 
 use crate::redact::Redactor;
+use crate::sandbox::files::PROJECT_FILE;
 use crate::{Fault, GRACE};
 
 const FILE_BYTES: u64 = limits::LOG_BYTES / 2;
@@ -164,6 +165,8 @@ pub(crate) fn prune(directory: &Path, live: &[Name], most: usize) {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let ended = entries.filter(|entry| !live.iter().any(|agent| entry.file_name() == agent.as_str()));
     let mut logs: Vec<Log> = ended.map(|entry| Log::new(entry.path())).collect();
+    // It is the only copy of a sandbox's work, and has a lifetime of its own.
+    logs.retain(|log| !log.beside(PROJECT_FILE).exists());
     if logs.len() > most {
         logs.sort_by_cached_key(Log::last_written);
         logs[..logs.len() - most].iter().for_each(|log| drop(fs::remove_dir_all(&log.directory)));
@@ -191,13 +194,14 @@ mod tests {
     #[test]
     fn pruning_spares_live_agents_and_the_newest() {
         let folder = tempfile::tempdir().unwrap();
-        let logs = ["live", "old", "new"].map(|agent| Log::new(folder.path().join(agent)));
+        let logs = ["live", "with-work", "old", "new"].map(|agent| Log::new(folder.path().join(agent)));
         for (seconds, log) in (1..).zip(&logs) {
             log.writer().append(b"x").unwrap();
             let time = std::time::UNIX_EPOCH + Duration::from_secs(seconds);
             File::open(log.file(0)).unwrap().set_modified(time).unwrap();
         }
+        fs::write(logs[1].beside(PROJECT_FILE), "").unwrap();
         prune(folder.path(), &["live".into()], 1);
-        assert_eq!(logs.map(|log| log.directory.exists()), [true, false, true]);
+        assert_eq!(logs.map(|log| log.directory.exists()), [true, true, false, true]);
     }
 }

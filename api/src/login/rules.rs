@@ -40,20 +40,27 @@ impl Rule {
     }
 
     fn matches(&self, claims: &Value) -> bool {
-        let is_value = |given: &Value| match (given.as_str(), self.value.strip_prefix('*')) {
-            (Some(given), Some(ending)) => given.ends_with(ending),
-            (Some(given), None) => given == self.value,
-            (None, _) => false,
-        };
+        let wanted = spelling(&self.claim, &self.value);
+        let is_value =
+            |given: &Value| match (given.as_str().map(|text| spelling(&self.claim, text)), wanted.strip_prefix('*')) {
+                (Some(given), Some(ending)) => given.ends_with(ending),
+                (Some(given), None) => given == wanted,
+                (None, _) => false,
+            };
         let given = claim(claims, &self.claim);
         given.as_array().map_or_else(|| is_value(given), |items| items.iter().any(is_value))
     }
 }
 
+/// An address is the same in any letter case. Other claims are not.
+fn spelling(claim: &str, text: &str) -> String {
+    if matches!(claim, "email" | "/email") { text.to_ascii_lowercase() } else { text.to_owned() }
+}
+
 /// Many providers let people type in any address, and say so in `email_verified`.
 fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
     match name {
-        "email" if claims["email_verified"] == false || claims["email_verified"] == "false" => &Value::Null,
+        "email" | "/email" if claims["email_verified"] == false || claims["email_verified"] == "false" => &Value::Null,
         pointer if pointer.starts_with('/') => claims.pointer(pointer).unwrap_or(&Value::Null),
         name => &claims[name],
     }
@@ -71,5 +78,5 @@ pub fn identify(rules: &[Rule], user_claim: &str, claims: &Value) -> Result<Pers
         matching.iter().filter(|rule| rule.tenant() == first.tenant()).flat_map(|rule| rule.roles.clone()).collect();
     roles.sort();
     roles.dedup();
-    Ok(Person { user: user.into(), role: first.role, tenant: first.tenant().into(), roles })
+    Ok(Person { user: spelling(user_claim, user).into(), role: first.role, tenant: first.tenant().into(), roles })
 }

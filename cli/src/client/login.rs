@@ -12,11 +12,13 @@ use crate::data_dir;
 pub struct Login {
     /// Absent for the local server, whose port may change.
     pub url: Option<String>,
+    /// The local server's data directory.
+    pub data: Option<PathBuf>,
     pub api_key: String,
 }
 
 impl Login {
-    fn path() -> Option<PathBuf> {
+    pub fn path() -> Option<PathBuf> {
         Some(dirs::config_dir()?.join("weir").join("login.json"))
     }
 

@@ -64,9 +64,13 @@ impl Target {
                 let login = login.context("WEIR_URL is set, so WEIR_API_KEY must be too, or run `weir login`")?;
                 Choice::Remote { url, api_key: login.api_key }
             }
-            (None, given) => match Login::read()? {
-                Some(Login { url: Some(url), api_key }) => Choice::Remote { url, api_key: given.unwrap_or(api_key) },
-                login => Choice::Local { api_key: given.or(login.map(|login| login.api_key)) },
+            (None, given @ Some(_)) => Choice::Local { api_key: given },
+            (None, None) => match Login::read()? {
+                Some(Login { url: Some(url), api_key, .. }) => Choice::Remote { url, api_key },
+                login => {
+                    let directory = Some(self.directory()?);
+                    Choice::Local { api_key: login.filter(|login| login.data == directory).map(|login| login.api_key) }
+                }
             },
         })
     }
@@ -80,8 +84,13 @@ impl Target {
         Target { tenant: None, data: data.filter(|data| Some(data.as_os_str()) != env::var_os("WEIR_DATA").as_deref()) }
     }
 
+    /// The local server's.
+    pub fn directory(&self) -> Result<PathBuf> {
+        Ok(std::path::absolute(data_dir::or_default(self.data.clone().or(variable("WEIR_DATA").map(PathBuf::from)))?)?)
+    }
+
     pub fn local(&self) -> Result<Connection> {
-        let directory = data_dir::or_default(self.data.clone().or(variable("WEIR_DATA").map(PathBuf::from)))?;
+        let directory = self.directory()?;
         let local = Connection::read(&directory)?;
         local.context(NotRunning(directory))
     }

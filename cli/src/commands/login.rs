@@ -8,7 +8,7 @@ use termion::input::TermRead;
 
 use super::arguments::Common;
 use super::whoami;
-use crate::client::{Client, Login, Problem, variable};
+use crate::client::{Client, Login, Problem, Target, variable};
 use crate::display::text;
 use crate::output;
 
@@ -20,7 +20,7 @@ pub struct Options {
     /// The server's address [default: WEIR_URL, else that of the last login, else the local server]
     url: Option<String>,
 
-    /// Log in with this key; `-` reads it from stdin [default: WEIR_API_KEY, else the server's identity provider]
+    /// Log in with this key; `-` reads it from stdin [default: WEIR_API_KEY for its own server, else the server's identity provider]
     #[arg(long, value_name = "KEY")]
     key: Option<String>,
 
@@ -35,8 +35,8 @@ pub async fn run(Options { url, key, common }: Options) -> Result<()> {
         Some(url) => url.clone(),
         None => common.target.local()?.url,
     };
-    // A key that belongs with WEIR_URL is not sent to another server.
-    let inherited = variable("WEIR_API_KEY").filter(|_| variable("WEIR_URL").is_none_or(|own| own == address));
+    // It belongs to WEIR_URL's server, or without that to the local one.
+    let inherited = variable("WEIR_API_KEY").filter(|_| variable("WEIR_URL") == url);
     let api_key = match key.or(inherited) {
         Some(key) if key == "-" => read_key()?,
         Some(key) => key.trim().to_owned(),
@@ -47,7 +47,8 @@ pub async fn run(Options { url, key, common }: Options) -> Result<()> {
     };
     let identity = whoami::identify(&Client::new(&address, &api_key, None)?).await?;
     ensure!(identity["role"] != "agent", "that is an agent's credential; log in with a key");
-    let path = Login { url, api_key }.write()?;
+    let data = url.is_none().then(|| common.target.directory()).transpose()?;
+    let path = Login { url, data, api_key }.write()?;
     common.present(&identity, whoami::print);
     output::say(format!("Logged in. The key is kept in {}.", path.display()));
     Ok(())
@@ -62,7 +63,7 @@ fn read_key() -> Result<String> {
         false => TermRead::read_line(&mut io::stdin())?,
     };
     let key = key.unwrap_or_default().trim_start_matches('\u{feff}').trim().to_owned();
-    ensure!(!key.is_empty(), "no key was given; pass one with --key, on stdin, or in WEIR_API_KEY");
+    ensure!(!key.is_empty(), "no key was given; pass one with --key, or on stdin");
     Ok(key)
 }
 
@@ -97,7 +98,7 @@ pub async fn log_out(common: Common) -> Result<()> {
     Login::remove()?;
     let was_logged_in = login.is_some();
     if let Some(login) = login
-        && let Err(error) = end_key(&common, login).await
+        && let Err(error) = end_key(login).await
         && !error.downcast_ref().is_some_and(Problem::is_final)
     {
         output::warn(format!("the server was not told, so the key holds there until it expires: {error:#}"));
@@ -107,8 +108,9 @@ pub async fn log_out(common: Common) -> Result<()> {
 }
 
 /// Only a key that a login made. One that was pasted in may be in use elsewhere.
-async fn end_key(common: &Common, Login { url, api_key }: Login) -> Result<()> {
-    let client = Client::new(&url.map_or_else(|| common.target.local().map(|local| local.url), Ok)?, &api_key, None)?;
+async fn end_key(Login { url, data, api_key }: Login) -> Result<()> {
+    let url = url.map_or_else(|| Target::with_data(data).local().map(|local| local.url), Ok)?;
+    let client = Client::new(&url, &api_key, None)?;
     let identity = whoami::identify(&client).await?;
     match identity["expires_at"].is_string() {
         true => client.delete(client.route(&["v1", "keys", &text(&identity["key_id"])])).await,

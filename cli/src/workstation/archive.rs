@@ -31,7 +31,11 @@ pub fn pack(workstation: &[File], project: Option<&Path>) -> Result<fs::File> {
         archive.append_data(&mut header, &file.path, &file.bytes[..])?;
     }
     if let Some(project) = project {
-        for path in list(project)? {
+        let paths = list(project)?;
+        if paths.is_empty() {
+            crate::output::warn("the project has no file that git does not ignore, so the sandbox starts empty");
+        }
+        for path in paths {
             match archive.append_path_with_name(project.join(&path), Path::new(PROJECT).join(&path)) {
                 // git still lists a file that has been deleted.
                 Err(error) if error.kind() == ErrorKind::NotFound => {}

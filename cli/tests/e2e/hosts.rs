@@ -93,6 +93,7 @@ fn a_new_leader_leaves_a_launch_to_its_own_host() {
     let (agent, run) = second.launched(scratch.script(WAITS), json!({}));
     second.prints(&agent, "on first");
     first.crash();
+    wait_until("the second to lead", || second.output().contains("leading the log"));
     let (later, later_run) = second.spawn(json!({"agentType": "worker"}));
     second.prints(&later, "on second");
     scratch.touch("end");

@@ -292,3 +292,19 @@ fn a_renewed_credential_is_kept_out_of_the_output_and_the_logs() {
     assert_eq!(weir.prints(&agent, "."), "[redacted], [redacted], [redacted].\n");
     assert!(!weir.events().to_string().contains(renewed.key()));
 }
+
+#[test]
+fn a_host_answers_while_its_server_waits_for_calls_to_end() {
+    let (mut weir, scratch) = (Weir::start(), Scratch::new());
+    let (agent, _) = weir.launched(scratch.script("echo began; await end"), json!({}));
+    weir.prints(&agent, "began");
+    let tool = Endpoint::echo().read_tool(&weir, "slow");
+    tool.hold();
+    weir.begin(&weir.agent(json!([tool_step("slow", json!({}))])), json!({}));
+    tool.called(1);
+    weir.signal(Signal::TERM);
+    wait_until("the stop to begin", || weir.output().contains("stopping"));
+    assert_eq!(weir.fetch(&format!("/v1/agents/{agent}/logs")).text, "began\n");
+    tool.release();
+    assert!(weir.wait_for_exit().success());
+}

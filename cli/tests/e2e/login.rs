@@ -144,6 +144,11 @@ fn a_login_to_the_local_server_follows_it_to_another_port() {
     weir.crash_and_restart();
     let identity = finish(command(&home, &["whoami", "--json"]).env("WEIR_DATA", weir.data())).exits(0).json();
     identity.has(json!({"role": "viewer", "url": weir.url()}));
+    let other = Weir::start();
+    finish(command(&home, &["whoami", "--json"]).env("WEIR_DATA", other.data()))
+        .exits(0)
+        .json()
+        .has(json!({"role": "admin"}));
 }
 
 #[test]
@@ -176,7 +181,10 @@ fn claims_give_a_role_and_a_tenant_or_a_refusal() {
     let provider = Provider::start();
     let weir = provider.weir("");
     for (claims, wanted) in [
-        (json!({}), json!({"role": "viewer", "tenant_id": "default", "roles": []})),
+        (
+            json!({"email": "User-1@Example.com"}),
+            json!({"user_id": "user-1@example.com", "role": "viewer", "tenant_id": "default", "roles": []}),
+        ),
         (json!({"access": {"teams": ["finance"]}}), json!({"tenant_id": "globex", "roles": ["billing"]})),
         (json!({"groups": "sre", "access": {"teams": ["finance"]}}), json!({"tenant_id": "acme", "roles": ["oncall"]})),
     ] {

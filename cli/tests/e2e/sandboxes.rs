@@ -88,13 +88,16 @@ fn the_project_is_mounted_and_the_workstation_assembled_beside_it() {
     bench.write(
         "claude",
         r#"#!/bin/sh
-        echo "$@"; pwd; cat AGENTS.md ~/AGENTS.md; ls ~/.claude/skills; echo "[$WEIR_TOKEN]"
+        echo "$@"; pwd; cat AGENTS.md ~/.claude/CLAUDE.md; ls ~/.claude/skills; echo "[$WEIR_TOKEN]"
         eval "$(sed -n 's/.*"command": "\(.*\)".*/\1/p' ~/.claude/settings.json | tr -d '\\')"
-        echo made > made.txt"#,
+        touch .weir/mine; echo made > made.txt"#,
     );
     podman.derive("localhost/agent:1", &format!("install {:?} root/bin/", bench.path("claude")));
     bench.define_with("image = 'localhost/agent:1'\n[claude-code]\nhooks = ['guard']");
-    std::os::unix::fs::chown(bench.project(), Some(4321), Some(4321)).unwrap();
+    bench.write("project/.weir/kept", "");
+    for folder in ["project", "project/.weir"] {
+        std::os::unix::fs::chown(bench.path(folder), Some(4321), Some(4321)).unwrap();
+    }
 
     let printed = bench.output(&weir, &["--task=--fix it"]);
     for words in
@@ -103,8 +106,9 @@ fn the_project_is_mounted_and_the_workstation_assembled_beside_it() {
         assert!(printed.contains(words), "{printed}");
     }
     assert_eq!(fs::metadata(bench.path("project/made.txt")).unwrap().uid(), 4321);
+    assert!(printed.contains("Read-only") && !bench.path("project/.weir/mine").exists(), "{printed}");
     let names = finish(Command::new("ls").arg("-A").arg(bench.project()).env("LC_ALL", "C")).stdout;
-    assert_eq!(names, ".env\n.git\n.gitignore\nAGENTS.md\nmade.txt\nnotes.txt\n");
+    assert_eq!(names, ".env\n.git\n.gitignore\n.weir\nAGENTS.md\nmade.txt\nnotes.txt\n");
     assert_eq!(bench.read("project/AGENTS.md"), "The project's own rules.\n");
 
     bench.define_with("image = 'localhost/agent:1'");
@@ -259,4 +263,15 @@ fn a_terminal_is_attached_left_and_joined_again_after_a_restart() {
     session.shows("exited with code 3");
     assert_eq!(session.process.wait().code(), Some(1));
     podman.empties();
+}
+
+#[test]
+fn a_project_that_holds_the_servers_secrets_is_refused() {
+    let bench = Bench::new();
+    bench.define("true", "");
+    let weir = Weir::configure().config(&format!("[secrets.KEY]\nfile = {:?}", bench.path("project/.env"))).started();
+    assert!(bench.cli(&weir, &["spawn", "job"]).exits(1).stderr.contains("project_holds_secrets"));
+    bench.write("project/data/connection.json", "{}");
+    let refused = finish(bench.aim(weir_command(), &weir).args(["spawn", "job"]).env("WEIR_DATA", "data")).exits(1);
+    assert!(refused.stderr.contains("with weir's keys"), "{}", refused.stderr);
 }

@@ -27,6 +27,7 @@ const KEY_HEADER: &str = "open-sandbox-api-key";
 const COMMAND_FILE: &str = "command.json";
 const CURSOR_FILE: &str = "cursor.json";
 const INNER_ARCHIVE: &str = "/tmp/weir-files.tar";
+const PROJECT_ARCHIVE: &str = "/tmp/weir-project.tar";
 const POLL: Duration = Duration::from_millis(500);
 /// Creating includes pulling the image.
 const START_PATIENCE: Duration = Duration::from_secs(15 * 60);
@@ -130,8 +131,12 @@ impl OpenSandboxes {
     async fn collect(&self, place: &Place, found: &Found, command: &str) -> Result<(), Fault> {
         let daemon = self.daemon(found).await?;
         drop(daemon.interrupt(command).await);
-        daemon.run(&json!({"argv": ["tar", "-cf", INNER_ARCHIVE, "-C", SANDBOX_HOME, "project"]})).await?;
-        if let Some(project) = daemon.download(INNER_ARCHIVE).await? {
+        // tar also fails if an agent that is still ending changes a file, and what it has packed is then worth keeping.
+        match daemon.run(&json!({"argv": ["tar", "-cf", PROJECT_ARCHIVE, "-C", SANDBOX_HOME, "project"]})).await {
+            Err(Fault::Final(failure)) => tracing::warn!("packing the project of {}: {}", place.agent, failure.message),
+            outcome => drop(outcome?),
+        }
+        if let Some(project) = daemon.download(PROJECT_ARCHIVE).await? {
             place.keep_project(project).await.map_err(|error| passing(error.into()))?;
         }
         Ok(())

@@ -17,7 +17,7 @@ use crate::{Fault, Place, rest};
 pub const ARCHIVE: &str = "files.tar.gz";
 const PARTIAL_ARCHIVE: &str = "files.partial";
 const LAYOUT_FILE: &str = "sandbox.json";
-const PROJECT_FILE: &str = "project.tar";
+pub const PROJECT_FILE: &str = "project.tar";
 const UPLOAD_PATIENCE: Duration = Duration::from_secs(10 * 60);
 const PROJECT_LIFETIME: Duration = Duration::from_secs(limits::KEPT_PROJECT_DAYS * 24 * 3_600);
 

@@ -39,6 +39,7 @@ use crate::container::{self, Containers};
 use crate::launch::Exit;
 use crate::{Attempt, Fault, GRACE, Launch, Launcher, Place, Started};
 
+const CATALOGUE: &str = ".weir";
 const CERTIFICATES_FILE: &str = "certificates.json";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -133,7 +134,14 @@ impl Sandboxes {
         let mut container = container::confined(launch);
         if layout.is_mounted {
             let (path, folder) = sandbox.project().ok_or_else(|| Fault::failed("its project's folder has gone"))?;
+            if launch.place.door().canonicalize()?.starts_with(path.canonicalize()?) {
+                return Err(Fault::failed("the project holds its host's data directory; keep that outside it"));
+            }
             mounts.push(bind(path, SANDBOX_PROJECT, false));
+            // The definitions there say what the next sandbox is given.
+            if path.join(CATALOGUE).symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                mounts.push(bind(&path.join(CATALOGUE), &format!("{SANDBOX_PROJECT}/{CATALOGUE}"), true));
+            }
             // What it writes must be its owner's. A rootless runtime maps the container's root to that person.
             let (user, group) = if self.is_rootless().await? { (0, 0) } else { (folder.uid(), folder.gid()) };
             container["User"] = json!(format!("{user}:{group}"));

@@ -34,6 +34,9 @@ fn parts<'a>(worker: &'a Worker, agent: &'a Agent) -> Option<(&'a Workstation, &
 pub(super) fn describe(worker: &Worker, agent: &Agent, input: &Raw) -> Result<Option<Sandbox>, Refusal> {
     let Some((workstation, options, entitlement)) = parts(worker, agent) else { return Ok(None) };
     let definition = workstation.definition()?;
+    if options.mount_inode.is_some() {
+        worker.services.roles.check_mount(&workstation.path)?;
+    }
     let input: serde_json::Value = input.decode().unwrap_or_default();
     let command = |has_terminal| definition.sandbox_command(workstation.platform, input["task"].as_str(), has_terminal);
     Ok(Some(Sandbox {

@@ -5,7 +5,7 @@
 mod sources;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::future::try_join_all;
@@ -40,6 +40,8 @@ struct Grants {
 pub struct Roles {
     sources: BTreeMap<Name, Source>,
     roles: BTreeMap<Name, Grants>,
+    /// It may hold secrets too.
+    pub config_file: Option<PathBuf>,
 }
 
 /// What one role has in one tenant.
@@ -75,6 +77,16 @@ impl Roles {
         let egress =
             egress.iter().map(|entry| Egress::parse(entry).map_err(|cause| anyhow!("`{entry}` in `egress` {cause}")));
         Ok(Grants { secrets, egress: egress.collect::<Result<_>>()?, tenants })
+    }
+
+    /// A sandbox could read a secret from its file, if that were in the folder that it has mounted.
+    pub fn check_mount(&self, folder: &str) -> Result<(), Refusal> {
+        let Ok(folder) = Path::new(folder).canonicalize() else { return Ok(()) };
+        let mut files = self.sources.values().filter_map(Source::file).chain(self.config_file.as_deref());
+        files.find(|file| file.canonicalize().is_ok_and(|file| file.starts_with(&folder))).map_or(Ok(()), |file| {
+            let detail = format!("the project holds the server's {}; keep that outside it", file.display());
+            Err(Refusal::new(403, "project_holds_secrets", detail))
+        })
     }
 
     /// Whether a key may be given this role to take.

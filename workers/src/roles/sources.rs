@@ -67,6 +67,10 @@ impl Source {
         Source { store: Store::Variable(name.to_owned()), hosts: Vec::new() }
     }
 
+    pub fn file(&self) -> Option<&Path> {
+        if let Store::File(path) = &self.store { Some(path) } else { None }
+    }
+
     pub async fn fetch(self, name: Name) -> Result<Secret, Failure> {
         let late = |_| anyhow::anyhow!("it took over {} seconds", PATIENCE.as_secs());
         match tokio::time::timeout(PATIENCE, self.store.read()).await.map_err(late).flatten() {

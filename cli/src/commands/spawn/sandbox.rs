@@ -5,13 +5,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use weir_schemas::limits;
 use weir_schemas::workstation::{Platform, SANDBOX_HOME, TerminalSize};
 
 use super::workstation::{Request, print_preview};
-use crate::client::Client;
+use crate::client::{Client, Login};
 use crate::commands::{attach, whoami};
 use crate::display::{items, print_fields, text};
 use crate::output;
@@ -25,17 +25,28 @@ const PROJECT_HOOKS: [&str; 4] =
 pub async fn run(request: Request<'_>) -> Result<()> {
     let (options, definition) = (request.options, &request.loaded.definition);
     let (compute, common) = (&definition.compute, &options.common);
-    let no_image = || format!("`{}` names no `image`, which a sandbox needs", definition.name);
+    if compute.image.is_none() {
+        let fault = format!("`{}` names no `image`, which a sandbox needs", definition.name);
+        ensure!(options.dry, fault);
+        output::warn(fault);
+    }
+    let mut secrets = request.secrets();
+    if definition.infers_credentials {
+        secrets.extend(compute.required_vars.iter().cloned());
+    }
+    for name in compute.required_vars.iter().filter(|name| !secrets.contains(*name)) {
+        output::warn(format!("a sandbox does not get {name} from this shell; add it to `keys` under [env.secrets]"));
+    }
     let host = options.host.as_deref().or(compute.host.as_deref());
     let mut shown = json!({
         "name": definition.name,
         "workspace": request.workspace,
         "platform": request.platform,
         "path": request.project,
-        "image": compute.image.as_ref().with_context(no_image)?,
+        "image": compute.image,
         "host": host,
         "egress": compute.egress.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        "secrets": request.secrets(),
+        "secrets": secrets,
     });
     let files = files_for_home(&request)?;
     if options.dry {
@@ -44,6 +55,15 @@ pub async fn run(request: Request<'_>) -> Result<()> {
         return Ok(());
     }
 
+    for private in [common.target.directory().ok(), Login::path()].into_iter().flatten() {
+        let is_inside = private.canonicalize().is_ok_and(|private| private.starts_with(&request.project));
+        ensure!(
+            !is_inside,
+            "the agent would get {}, with weir's keys; spawn from a folder without it",
+            private.display()
+        );
+    }
+    output::say(format!("It may reach: {}. Its secrets: {}.", list(&shown["egress"]), list(&shown["secrets"])));
     let client = common.target.connect_or_start().await?;
     let identity = whoami::identify(&client).await.context("a sandbox needs a login; see `weir login --help`")?;
     let own_terminal = attach::own_size().filter(|_| !common.json);
@@ -87,9 +107,13 @@ pub async fn run(request: Request<'_>) -> Result<()> {
 /// The workstation as a user's own settings, which leaves the project's files as they are and in force.
 fn files_for_home(request: &Request) -> Result<Vec<File>> {
     let mut files = request.assembly.files_over(tempfile::tempdir()?.path())?;
+    // It only imports AGENTS.md, and Claude Code asks before it imports from outside the project.
+    files.retain(|file| file.path != Path::new("CLAUDE.md"));
     for file in &mut files {
         if request.platform == Platform::Codex && file.path == Path::new("AGENTS.md") {
             file.path = PathBuf::from(".codex/AGENTS.md");
+        } else if request.platform == Platform::ClaudeCode && file.path == Path::new("AGENTS.md") {
+            file.path = PathBuf::from(".claude/CLAUDE.md");
         } else if file.path == Path::new(".claude/settings.json") {
             let at_home = |text: String, root: &str| {
                 let home = root.replace("CLAUDE_PROJECT_DIR", "HOME");
@@ -107,12 +131,16 @@ fn describe(file: &File) -> Value {
     json!({"path": Path::new(SANDBOX_HOME).join(&file.path), "action": "create", "diff": diff})
 }
 
+fn list(names: &Value) -> String {
+    match items(names) {
+        [] => "none".to_owned(),
+        names => names.iter().map(text).collect::<Vec<_>>().join(", "),
+    }
+}
+
 fn print_plan(plan: &Value) {
-    let list = |field: &str| {
-        Some(items(&plan[field]).iter().map(text).collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
-    };
     print_fields(["image", "host"].map(|field| (field, text(&plan[field]))));
-    print_fields(["egress", "secrets"].map(|field| (field, list(field).unwrap_or_else(|| "none".to_owned()))));
+    print_fields(["egress", "secrets"].map(|field| (field, list(&plan[field]))));
     print_preview(plan);
 }
 
