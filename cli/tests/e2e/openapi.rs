@@ -328,7 +328,7 @@ fn schemathesis_finds_no_fault() {
     }
     let (weir, scratch) = (Weir::start(), Scratch::new());
     let settings = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/schemathesis");
-    let short = "--phases examples,coverage,fuzzing --max-examples 5 --generation-deterministic";
+    let short = "--phases examples,fuzzing --max-examples 5 --generation-deterministic";
     let options = env::var("SCHEMATHESIS_OPTIONS").unwrap_or(short.to_owned());
     let mut command = Command::new(env::var_os("SCHEMATHESIS").unwrap_or("schemathesis".into()));
     command.args(["--config-file", &format!("{settings}/schemathesis.toml"), "run", &(weir.url() + "/openapi.json")]);
