@@ -46,7 +46,9 @@ fn parse_pattern(text: &str) -> Result<croner::Cron, String> {
         .fixed_time_rule(FixedTimeRule::NoWildcard)
         .build();
     let pattern = parser.parse(&fields.join(" ")).map_err(|error| wrong(&error))?;
-    match pattern.find_next_occurrence(&jiff::civil::date(2000, 1, 1).at(0, 0, 0, 0), true) {
+    // croner gives up only at its last year. Dates and weekdays repeat within 28 years, so the search starts near it.
+    let year = croner::YEAR_UPPER_LIMIT as i16 - 30;
+    match pattern.find_next_occurrence(&jiff::civil::date(year, 1, 1).at(0, 0, 0, 0), true) {
         Ok(_) => Ok(pattern),
         Err(_) => Err(wrong(&"it names a date that never comes")),
     }
@@ -85,6 +87,13 @@ mod tests {
         assert_eq!(slots("30 1,13 * * *", zone, "2027-11-07T05:45:00Z", 1), ["2027-11-07T18:30:00Z"]);
         let hourly = ["2027-11-07T05:00:00Z", "2027-11-07T06:00:00Z", "2027-11-07T07:00:00Z"];
         assert_eq!(slots("@hourly", zone, "2027-11-07T04:30:00Z", 3), hourly);
+    }
+
+    #[test]
+    fn the_rarest_dates_are_valid() {
+        for weekday in 0..7 {
+            assert!(parse_pattern(&format!("0 0 * 2 {weekday}#5")).is_ok(), "{weekday}");
+        }
     }
 
     #[test]
