@@ -15,6 +15,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use weir_api::{Api, LoginTable, Provider};
 use weir_schemas::Name;
+use weir_workers::nats::Access;
 use weir_workers::{
     Config, ModelTable, Progress, RoleTable, Roles, SearchTable, SecretTable, Services, SmtpTable, SpiceDb, Traces,
     Worker,
@@ -94,6 +95,18 @@ impl Options {
         Ok((roles, login))
     }
 
+    /// The private and public accounts of an outside broker that is fit to hold a log, if one is named.
+    pub async fn outside_accounts(&self) -> Result<Option<[Access; 2]>> {
+        let Some(nats) = self.nats.clone() else {
+            ensure!(self.nats_public.is_none(), "--nats-public needs --nats");
+            ensure!(self.broker == BrokerOptions::default(), "the settings for an outside broker need --nats");
+            return Ok(None);
+        };
+        let accounts = self.broker.accounts(nats, self.nats_public.clone())?;
+        self.broker.insist_on_fsync(&accounts[0]).await?;
+        Ok(Some(accounts))
+    }
+
     pub fn with_file(self) -> Result<Options> {
         let Some(path) = &self.config else { return Ok(self) };
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -153,14 +166,11 @@ pub async fn run(options: Options) -> Result<()> {
 pub async fn start(options: Options) -> Result<Server> {
     let mut options = options.with_file()?;
     let (roles, login) = options.settle_access()?;
-    let outside = std::mem::take(&mut options.broker);
-    let Options { data, listen, nats, nats_public, namespace, spicedb, host_name, launch, model, smtp, search, .. } =
-        options;
+    let outside = options.outside_accounts().await?;
+    let Options { data, listen, namespace, spicedb, host_name, launch, model, smtp, search, .. } = options;
     let model = model.settle()?;
     let services =
         Services { smtp: smtp.settle()?, search: search.settle()?, traces: Traces::from_environment()?, roles };
-    ensure!(nats.is_some() || nats_public.is_none(), "--nats-public needs --nats");
-    ensure!(nats.is_some() || outside == BrokerOptions::default(), "the settings for an outside broker need --nats");
     let admin_key = std::env::var("WEIR_ADMIN_KEY").ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
     let is_usable = |key: &String| key.len() >= SHORTEST_ADMIN_KEY && key.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(
@@ -174,21 +184,18 @@ pub async fn start(options: Options) -> Result<Server> {
     let data = DataDir::lock(&data_dir::or_default(data)?)?;
     let listener = bind(listen.as_deref().unwrap_or("127.0.0.1:8080")).await?;
     let namespace = namespace.unwrap_or_else(|| "default".to_owned());
-    let own_name = || if nats.is_some() { host::default_name(data.path()) } else { "local".into() };
+    let own_name = || if outside.is_some() { host::default_name(data.path()) } else { "local".into() };
     let host_name = host_name.map_or_else(own_name, Into::into);
-    let launch = if nats.is_some() { launch.kept_apart_from(data.path()) } else { launch };
+    let launch = if outside.is_some() { launch.kept_apart_from(data.path()) } else { launch };
     let host = launch.host(host_name, &namespace, data.path(), Some(local_url(&listener)?))?;
-    let (broker, [private, public], nats_url) = match nats {
-        Some(private) => {
-            let [private, public] = outside.accounts(private, nats_public)?;
-            outside.insist_on_fsync(&private).await?;
+    let (broker, [private, public], nats_url) = match outside {
+        Some([private, public]) => {
             let nats_url = public.urls.clone();
             (None, [private, public], nats_url)
         }
         None => {
             let broker = Broker::start(data.path()).await?;
-            let accounts = [&broker.private_url, &broker.public_url].map(|url| url.clone().into());
-            let nats_url = broker.operator_url.clone();
+            let (accounts, nats_url) = (broker.accounts(), broker.operator_url.clone());
             (Some(broker), accounts, nats_url)
         }
     };

@@ -71,6 +71,11 @@ impl Broker {
         })
     }
 
+    /// The private one, then the public one.
+    pub fn accounts(&self) -> [weir_workers::nats::Access; 2] {
+        [&self.private_url, &self.public_url].map(|url| url.clone().into())
+    }
+
     /// Returns once the broker has flushed its store and ended.
     pub async fn stop(self) {
         drop(self.keep_running);

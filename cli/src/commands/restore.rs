@@ -6,10 +6,12 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 use weir_workers::Account;
 use weir_workers::backup::{Summary, restore};
+use weir_workers::nats::Access;
 
 use super::backup;
 use crate::broker::Broker;
 use crate::data_dir::{self, DataDir};
+use crate::nats::BrokerOptions;
 use crate::{output, serve};
 
 #[derive(Args)]
@@ -34,18 +36,21 @@ pub struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    broker: BrokerOptions,
 }
 
-pub async fn run(Options { file, data, nats, nats_public, namespace, config, json }: Options) -> Result<()> {
+pub async fn run(Options { file, data, nats, nats_public, namespace, config, json, broker }: Options) -> Result<()> {
     crate::logging::log_to_stderr("warn");
-    let place = serve::Options { data, nats, nats_public, namespace, config, ..Default::default() }.with_file()?;
-    ensure!(place.nats.is_some() || place.nats_public.is_none(), "--nats-public needs --nats");
+    let place =
+        serve::Options { data, nats, nats_public, namespace, config, broker, ..Default::default() }.with_file()?;
+    let outside = place.outside_accounts().await?;
     let summary = backup::check(&file)?;
     let namespace = place.namespace.unwrap_or_else(|| summary.namespace.clone());
     weir_workers::check_namespace(&namespace)?;
     let source = (file.as_path(), &summary);
-    match &place.nats {
-        Some(private) => write(source, private, place.nats_public.as_ref().unwrap_or(private), &namespace).await?,
+    match outside {
+        Some(accounts) => write(source, accounts, &namespace).await?,
         None => into_directory(source, &data_dir::or_default(place.data)?, &namespace).await?,
     }
     summary.lacks.iter().for_each(output::warn);
@@ -72,7 +77,7 @@ async fn into_directory(source: (&Path, &Summary), directory: &Path, namespace: 
     }
     let written = async {
         let broker = Broker::start(&staging).await?;
-        let written = write(source, &broker.private_url, &broker.public_url, namespace).await;
+        let written = write(source, broker.accounts(), namespace).await;
         broker.stop().await;
         written?;
         std::fs::rename(staging.join("broker"), store)?;
@@ -83,8 +88,7 @@ async fn into_directory(source: (&Path, &Summary), directory: &Path, namespace: 
     written
 }
 
-async fn write(source: (&Path, &Summary), private_url: &str, public_url: &str, namespace: &str) -> Result<()> {
-    let [private, public] = [private_url, public_url].map(|url| url.to_owned().into());
+async fn write(source: (&Path, &Summary), [private, public]: [Access; 2], namespace: &str) -> Result<()> {
     let (private, public) =
         tokio::try_join!(Account::connect(&private, namespace), Account::connect(&public, namespace))?;
     let style = ProgressStyle::with_template("restoring {wide_bar} {bytes}/{total_bytes}, {eta} left")?;

@@ -233,3 +233,21 @@ fn a_restore_that_is_cut_off_cannot_be_served_and_can_be_made_again() {
     finish(&mut restore_on(&broker, &file)).exits(0);
     worker.started().read_run(&run).has(json!({"answer": "hello"}));
 }
+
+#[test]
+fn a_backup_moves_a_namespace_to_three_replicas_and_not_to_a_broker_that_does_not_fsync() {
+    let (weir, cluster) = (Weir::start(), Cluster::start());
+    let (agent, text) = (weir.agent(json!([set_step("copy", "{{ input.text }}")])), "x".repeat(100_000));
+    let (run, file) = (weir.run(&agent, json!({"text": text})).id(), back_up(&weir, "backup"));
+    let lax = Broker::configure("sync_interval: 1s", ACCOUNTS).started();
+    assert!(finish(&mut restore_on(&lax, &file)).exits(1).stderr.contains("--accept-no-fsync"));
+    finish(restore_on(&lax, &file).arg("--accept-no-fsync")).exits(0);
+
+    let accounts = ["--nats", &cluster.url("private"), "--nats-public", &cluster.url("public")];
+    finish(restore_command(&file).args(accounts)).exits(0);
+    let copy = cluster.worker().started();
+    assert_eq!(copy.read_run(&run)["output"], text);
+    assert_eq!(cluster.connect("private").stream("WEIR_DEFAULT_LOG").unwrap().cached_info().config.num_replicas, 3);
+    copy.cli(&["verify"]).exits(0);
+    back_up(&copy, "again");
+}

@@ -62,13 +62,16 @@ async fn write(path: &Path, account: &Account, progress: impl Fn(u64)) -> Result
 
 /// How many it has ever had, if it exists.
 async fn messages_in(account: &Account, name: &str) -> Result<Option<u64>> {
-    match account.jetstream.get_stream(name).await {
-        Ok(stream) => Ok(Some(stream.cached_info().state.last_sequence)),
-        Err(error) => match error.kind() {
-            GetStreamErrorKind::JetStream(cause) if cause.error_code() == ErrorCode::STREAM_NOT_FOUND => Ok(None),
-            _ => Err(error).with_context(|| format!("cannot look at the stream {name}")),
-        },
-    }
+    let look = || async {
+        match account.jetstream.get_stream(name).await {
+            Ok(stream) => Ok(Some(stream.cached_info().state.last_sequence)),
+            Err(error) => match error.kind() {
+                GetStreamErrorKind::JetStream(cause) if cause.error_code() == ErrorCode::STREAM_NOT_FOUND => Ok(None),
+                _ => Err(error).with_context(|| format!("cannot look at the stream {name}")),
+            },
+        }
+    };
+    account.once_available(look).await
 }
 
 async fn require_empty(account: &Account, name: &str) -> Result<()> {

@@ -31,7 +31,9 @@ pub struct Walk<'a> {
 impl Walk<'_> {
     pub async fn new(worker: &Worker, end: Head) -> Result<Walk<'_>> {
         let (account, (chain, named, seen)) = (&worker.private, Default::default());
-        let stream = account.jetstream.get_stream(account.stream_name("LOG")).await.context("cannot open the log")?;
+        let open =
+            || async { account.jetstream.get_stream(account.stream_name("LOG")).await.context("cannot open the log") };
+        let stream = account.once_available(open).await?;
         let last = stream.cached_info().state.last_sequence;
         ensure!(last >= end.sequence, "the log has lost frames {} to {}", last + 1, end.sequence);
         Ok(Walk { chain, end, frames: Tail::new(account, stream, 0), objects: &worker.objects, named, seen })
