@@ -278,6 +278,19 @@ fn traces_go_over_tls_with_a_certificate_on_each_side() {
 }
 
 #[test]
+fn spans_that_a_receiver_rejects_are_reported_and_not_sent_again_and_an_odd_boolean_is_false() {
+    // A partial success: one span, for the reason "too old".
+    let receiver = Endpoint::new(|_| Answer::text(200, "\x0a\x0b\x08\x01\x12\x07too old"));
+    let weir = exporting_to(&receiver.url).env("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "1").env("OTEL_SDK_DISABLED", "0");
+    let weir = weir.env("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "yes").started();
+    weir.run_once(json!([say("hello")]));
+    wait_until("both rejections", || weir.metric("weir_trace_export_faults_total") == 2.0);
+    assert_eq!((weir.metric("weir_spans_sent_total"), receiver.count()), (0.0, 2));
+    json!(weir.output()).mentions("rejected 1 of 1 spans").mentions("too old");
+    assert_eq!(weir.output().matches("counts as false").count(), 2);
+}
+
+#[test]
 fn with_traces_off_nothing_is_kept_or_passed_on() {
     let receiver = receiver();
     for weir in [Weir::configure(), exporting_to(&receiver.url).env("OTEL_SDK_DISABLED", "TRUE")] {

@@ -89,6 +89,11 @@ fn a_lost_or_altered_object_is_found_and_a_backup_keeps_the_rest() {
     let store = block_on(jetstream.get_object_store("WEIR_DEFAULT_OBJECTS")).unwrap();
     block_on(store.put(name.as_str(), &mut &b"\x01\x00\x011"[..])).unwrap();
     faults(&weir).only().has(json!({"part": "object"})).mentions(&name).mentions("altered");
+    let chunks = format!("$O.WEIR_DEFAULT_OBJECTS.C.{}", block_on(store.info(&name)).unwrap().nuid);
+    block_on(async { jetstream.publish(chunks.clone(), "more".into()).await.unwrap().await }).unwrap();
+    faults(&weir).only().mentions(&name).mentions("checksum");
+    block_on(block_on(jetstream.get_stream("OBJ_WEIR_DEFAULT_OBJECTS")).unwrap().purge().filter(chunks)).unwrap();
+    faults(&weir).only().mentions(&name).mentions("lost its content");
     block_on(store.delete(&name)).unwrap();
     faults(&weir).only().mentions(&name).mentions("is missing");
 
@@ -121,4 +126,25 @@ fn an_altered_frame_is_found_and_is_not_backed_up() {
     let file = weir.path("backup");
     assert!(weir.cli(&["backup", file.to_str().unwrap()]).exits(1).stderr.contains(&said));
     assert!(!file.exists());
+}
+
+#[test]
+fn an_election_is_not_taken_for_damage() {
+    let mut cluster = Cluster::start();
+    let weir = cluster.worker().started();
+    fill(&weir);
+    let (objects, file) = ("OBJ_WEIR_DEFAULT_OBJECTS", weir.path("backup"));
+    // So that the log can be read while the objects cannot.
+    while cluster.leader_of("private", objects) == cluster.leader_of("private", LOG) {
+        cluster.step_down("private", objects);
+    }
+    cluster.crash(cluster.leader_of("private", objects));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let answer = eventually("an answer", || Some(weir.poke("/v1/verify")).filter(|reply| reply.status != 503));
+            answer.is(200).has(json!({"faults": []}));
+        });
+        let backup = || Some(weir.cli(&["backup", file.to_str().unwrap()])).filter(|_| file.exists());
+        eventually("a backup", backup).exits(0);
+    });
 }

@@ -45,7 +45,7 @@ async fn write(worker: &Worker, writer: &mut Writer, pieces: &mpsc::Sender<Bytes
     writer.add(&Part::Begin { namespace: worker.namespace.clone(), secret: worker.secret, made_at: now() });
     let (mut walk, mut lacks) = (Walk::new(worker, end).await?, Vec::new());
     loop {
-        match walk.next_object().await {
+        match walk.next_object().await? {
             Some(Ok((name, bytes))) => writer.add(&Part::Object { name, bytes }),
             // The rest is still worth having.
             Some(Err(fault)) => lacks.extend((lacks.len() < MOST_FAULTS).then_some(fault)),

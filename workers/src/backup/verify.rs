@@ -9,7 +9,7 @@ use weir_schemas::Refusal;
 use weir_schemas::log::Entry;
 
 use super::MOST_FAULTS;
-use super::walk::Walk;
+use super::walk::{Unanswered, Walk};
 use crate::Worker;
 use crate::views::Audit;
 
@@ -50,6 +50,7 @@ impl Worker {
         let views = self.views().await;
         let (mut audit, mut findings) = (block_in_place(|| Audit::begin(views)).map_err(failed)?, Findings::default());
         match self.check_log(&mut audit, &mut findings).await {
+            Err(error) if error.is::<Unanswered>() => return Err(Refusal::unavailable(error.to_string())),
             Err(error) => findings.add("log", format!("{error:#}")),
             Ok(()) => block_in_place(|| audit.differences()).into_iter().for_each(|found| findings.add("views", found)),
         }
@@ -60,7 +61,7 @@ impl Worker {
         let mut walk = Walk::new(self, audit.end).await?;
         while let Some((_, entries)) = walk.next_frame().await? {
             findings.frames += 1;
-            while let Some(object) = walk.next_object().await {
+            while let Some(object) = walk.next_object().await? {
                 findings.objects += 1;
                 object.err().into_iter().for_each(|fault| findings.add("object", fault));
             }

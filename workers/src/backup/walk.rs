@@ -5,24 +5,33 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use weir_schemas::json::links_in;
 use weir_schemas::log::{ChainReader, Entry, Head};
 use weir_schemas::object::inner_objects;
 
 use crate::Worker;
-use crate::jetstream::{Objects, Tail};
+use crate::jetstream::{Objects, RETRY_PAUSE};
+use crate::leadership::Log;
 
-const FRAME_PATIENCE: Duration = Duration::from_secs(60);
+/// Far longer than an election.
+const BROKER_PATIENCE: Duration = Duration::from_secs(60);
 /// An object that is named again after this many others is read again.
 const REMEMBERED_OBJECTS: usize = 65_536;
 
 /// A commit's entries, with their encoded sizes.
 pub type Entries = Vec<(Entry, usize)>;
 
+/// It says nothing of whether anything is damaged.
+#[derive(Debug, thiserror::Error)]
+#[error("the broker does not answer for {0}; try again")]
+pub struct Unanswered(&'static str);
+
 pub struct Walk<'a> {
     pub chain: ChainReader,
     end: Head,
-    frames: Tail,
+    frames: BoxStream<'static, (u64, Bytes)>,
     objects: &'a Objects,
     named: Vec<String>,
     seen: HashSet<String>,
@@ -30,13 +39,9 @@ pub struct Walk<'a> {
 
 impl Walk<'_> {
     pub async fn new(worker: &Worker, end: Head) -> Result<Walk<'_>> {
-        let (account, (chain, named, seen)) = (&worker.private, Default::default());
-        let open =
-            || async { account.jetstream.get_stream(account.stream_name("LOG")).await.context("cannot open the log") };
-        let stream = account.once_available(open).await?;
-        let last = stream.cached_info().state.last_sequence;
-        ensure!(last >= end.sequence, "the log has lost frames {} to {}", last + 1, end.sequence);
-        Ok(Walk { chain, end, frames: Tail::new(account, stream, 0), objects: &worker.objects, named, seen })
+        patiently("the log's length", worker.log.end_from(end.sequence)).await??;
+        let (chain, named, seen) = Default::default();
+        Ok(Walk { chain, end, frames: worker.log.tail(0).boxed(), objects: &worker.objects, named, seen })
     }
 
     /// With its commit, if it ends one.
@@ -49,27 +54,44 @@ impl Walk<'_> {
             );
             return Ok(None);
         }
-        let next = tokio::time::timeout(FRAME_PATIENCE, self.frames.next()).await;
-        let (sequence, message) = next.ok().with_context(|| format!("the broker does not send frame {}", read + 1))?;
-        let entries = self.chain.read(sequence, &message.payload);
+        let (sequence, frame) = patiently("a frame", self.frames.next()).await?.ok_or(Unanswered("a frame"))?;
+        let entries = self.chain.read(sequence, &frame);
         let entries = entries.with_context(|| format!("frame {sequence} of the log is unusable"))?;
         self.named.extend(links_in(&entries).iter().map(|link| link.name.clone()));
-        Ok(Some((message.payload, entries)))
+        Ok(Some((frame, entries)))
     }
 
     /// The next of the objects that the frames so far name, or what is wrong with it.
-    pub async fn next_object(&mut self) -> Option<Result<(String, Bytes), String>> {
+    pub async fn next_object(&mut self) -> Result<Option<Result<(String, Bytes), String>>, Unanswered> {
         if self.seen.len() >= REMEMBERED_OBJECTS {
             self.seen.clear();
         }
-        let name = std::iter::from_fn(|| self.named.pop()).find(|name| self.seen.insert(name.clone()))?;
-        let checked = self.objects.get_or_give_up(&name).await.and_then(|bytes| {
+        let Some(name) = std::iter::from_fn(|| self.named.pop()).find(|name| self.seen.insert(name.clone())) else {
+            return Ok(None);
+        };
+        let checked = patiently("an object", examine(self.objects, &name)).await?.and_then(|bytes| {
             self.named.extend(inner_objects(&name, &bytes).ok_or("is not what its name says: it was altered")?);
             Ok(bytes)
         });
-        Some(match checked {
+        Ok(Some(match checked {
             Ok(bytes) => Ok((name, bytes.into())),
             Err(cause) => Err(format!("the object {name}, which frame {} names, {cause}", self.chain.head.sequence)),
-        })
+        }))
     }
+}
+
+/// Asks until the broker answers. Damage counts the second time: another writer of the same object replaces its chunks.
+async fn examine(objects: &Objects, name: &str) -> Result<Vec<u8>, &'static str> {
+    let mut seemed_damaged = false;
+    loop {
+        match objects.examine(name).await {
+            Some(found) if found.is_ok() || seemed_damaged => return found,
+            found => seemed_damaged = found.is_some(),
+        }
+        tokio::time::sleep(4 * RETRY_PAUSE).await;
+    }
+}
+
+async fn patiently<T>(what: &'static str, asking: impl Future<Output = T>) -> Result<T, Unanswered> {
+    tokio::time::timeout(BROKER_PATIENCE, asking).await.map_err(|_| Unanswered(what))
 }

@@ -24,6 +24,7 @@ use weir_engine::evaluate::{Evaluated, Job};
 use weir_schemas::Failure;
 
 pub use self::call::parse_retry_after_ms;
+pub use self::http::read_body;
 pub use self::mail::SmtpTable;
 pub use self::mcp::list_mcp_tools;
 pub use self::search::SearchTable;

@@ -1,10 +1,11 @@
 //! The object store, which holds values too large for a frame.
 
+use std::io;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use async_nats::jetstream::object_store::{GetErrorKind, ObjectMetadata, ObjectStore};
-use async_nats::jetstream::stream::{Config, DiscardPolicy};
+use async_nats::jetstream::object_store::{GetErrorKind, InfoErrorKind, ObjectMetadata, ObjectStore};
+use async_nats::jetstream::stream::{Config, DiscardPolicy, LastRawMessageErrorKind, Stream};
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
 use tokio::io::AsyncReadExt;
@@ -30,6 +31,7 @@ impl Weighter<String, (Value, usize)> for ByTextSize {
 /// Its methods wait for the broker if it is away: nothing else could be committed meanwhile.
 pub struct Objects {
     store: ObjectStore,
+    stream: Stream,
     parsed: Cache<String, (Value, usize), ByTextSize>,
     runtime: Handle,
 }
@@ -45,7 +47,7 @@ impl Objects {
             allow_rollup: true,
             ..Config::default()
         };
-        account.sound_stream(config).await?;
+        let stream = account.sound_stream(config).await?;
         let store = account.once_available(|| async { Ok(account.jetstream.get_object_store(&bucket).await?) }).await;
         let store = store.with_context(|| format!("cannot open the object store {bucket}"))?;
         // Room for one value of the largest size, with some to spare.
@@ -53,7 +55,7 @@ impl Objects {
         let options =
             OptionsBuilder::new().shards(1).estimated_items_capacity(64).weight_capacity(capacity_bytes).build()?;
         let parsed = Cache::with_options(options, ByTextSize, Default::default(), DefaultLifecycle::default());
-        Ok(Arc::new(Objects { store, parsed, runtime: Handle::current() }))
+        Ok(Arc::new(Objects { store, stream, parsed, runtime: Handle::current() }))
     }
 
     pub async fn keep(&self, tenant: Option<&Name>, raw: Raw) -> Json {
@@ -98,17 +100,26 @@ impl Objects {
         }
     }
 
-    /// For a check, which must end. It asks again first, since the replica that answered may be behind.
-    pub async fn get_or_give_up(&self, name: &str) -> Result<Vec<u8>, String> {
-        let mut tries = 0;
-        loop {
-            match self.try_get(name).await {
-                Ok(Some(bytes)) => return Ok(bytes),
-                _ if tries < 3 => tries += 1,
-                Ok(None) => return Err("is missing".to_owned()),
-                Err(error) => return Err(format!("cannot be read: {error}")),
+    /// The object, or what the stream's leader shows to be wrong with it. `None` if it did not say.
+    pub async fn examine(&self, name: &str) -> Option<Result<Vec<u8>, &'static str>> {
+        let info = match self.store.info(name).await {
+            Ok(info) if !info.deleted => info,
+            Err(error) if error.kind() != InfoErrorKind::NotFound => return None,
+            _ => return Some(Err("is missing")),
+        };
+        // With no chunk at all, a read would wait for ever.
+        if let Err(error) =
+            self.stream.get_last_raw_message_by_subject(&format!("$O.{}.C.{}", info.bucket, info.nuid)).await
+        {
+            return (error.kind() == LastRawMessageErrorKind::NoMessageFound).then_some(Err("has lost its content"));
+        }
+        match self.try_get(name).await {
+            Ok(bytes) => Some(bytes.ok_or("is missing")),
+            Err(error) => {
+                let is_wrong =
+                    error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::InvalidData);
+                is_wrong.then_some(Err("does not match its checksum"))
             }
-            tokio::time::sleep(tries * RETRY_PAUSE).await;
         }
     }
 
@@ -119,9 +130,14 @@ impl Objects {
             }
             found => found?,
         };
+        let mut bytes = Vec::with_capacity(object.info.size.min(limits::BODY_BYTES) + 1);
+        // On a wrong checksum the client gives bytes along with its error, at which `read_to_end` panics.
+        let reading = async {
+            while object.read_buf(&mut bytes).await? > 0 {}
+            io::Result::Ok(())
+        };
         // A second writer of the same name replaces the chunks, and a read across that never ends.
-        let mut bytes = Vec::new();
-        tokio::time::timeout(4 * super::ACK_TIMEOUT, object.read_to_end(&mut bytes)).await??;
+        tokio::time::timeout(4 * super::ACK_TIMEOUT, reading).await??;
         Ok(Some(bytes))
     }
 

@@ -14,12 +14,13 @@ use tokio::time::Instant;
 use weir_engine::command::{Input, Report};
 use weir_engine::rows::Row;
 use weir_schemas::log::{Event, RunEvent, SpanRef};
+use weir_schemas::names::excerpt;
 use weir_schemas::time::MINUTE_MS;
-use weir_schemas::{Digest, Id, Time};
+use weir_schemas::{Digest, Id, Time, limits};
 
 pub use self::settings::Traces;
 use self::spans::Spans;
-use crate::executor::parse_retry_after_ms;
+use crate::executor::{parse_retry_after_ms, read_body};
 use crate::views::List;
 use crate::{Logged, Worker, now};
 
@@ -105,8 +106,17 @@ async fn send(worker: &Worker, traces: &Traces, spans: &mut Spans) {
     let (body, metrics, mut pause) = (bytes::Bytes::from(body), &worker.metrics, FIRST_PAUSE);
     loop {
         let (cause, asked_ms) = match traces.client.post(traces.url.clone()).body(body.clone()).send().await {
-            Ok(response) if response.status().is_success() => {
-                metrics.spans_sent.inc_by(count);
+            Ok(mut response) if response.status().is_success() => {
+                let (answer, _) = read_body(&mut response, limits::INLINE_BYTES).await.unwrap_or_default();
+                let (rejected, reason) = otlp::rejected(&answer).unwrap_or_default();
+                if rejected > 0 {
+                    tracing::warn!(
+                        "the receiver of traces rejected {rejected} of {count} spans: {:?}",
+                        excerpt(reason)
+                    );
+                    metrics.trace_faults.inc();
+                }
+                metrics.spans_sent.inc_by(count.saturating_sub(rejected));
                 return;
             }
             Ok(response) if matches!(response.status().as_u16(), 429 | 502..=504) => {

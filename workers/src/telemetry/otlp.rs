@@ -1,7 +1,7 @@
 //! OTLP's trace messages as protobuf. The field numbers are those of `opentelemetry.proto.trace.v1`.
 
 use weir_schemas::Time;
-use weir_schemas::log::{SpanRef, encode_into};
+use weir_schemas::log::{SpanRef, decode, encode_into};
 
 #[derive(Default)]
 struct Message(Vec<u8>);
@@ -108,4 +108,13 @@ pub fn request(resource: &[(String, String)], namespace: &str, spans: &[u8]) -> 
     let scope = message().bytes(1, "weir").bytes(2, env!("CARGO_PKG_VERSION"));
     let (resource, scope_spans) = (message().attributes(1, &attributes), message().bytes(1, scope.0).then(spans));
     message().bytes(1, message().bytes(1, resource.0).bytes(2, scope_spans.0).0).0
+}
+
+/// The spans that an `ExportTraceServiceResponse` says were rejected, and why. Fields come in the order of their
+/// numbers, and one that is empty is left out.
+pub fn rejected(response: &[u8]) -> Option<(u64, &str)> {
+    let partial_success: &[u8] = decode(response.strip_prefix(&message().tag(1, 2).0[..])?).ok()?;
+    let (count, rest) = postcard::take_from_bytes(partial_success.strip_prefix(&message().tag(1, 0).0[..])?).ok()?;
+    let reason = rest.strip_prefix(&message().tag(2, 2).0[..]).and_then(|reason| decode(reason).ok());
+    (count > 0).then_some((count, reason.unwrap_or_default()))
 }

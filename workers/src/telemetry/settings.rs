@@ -21,7 +21,6 @@ const SAMPLERS: &[(&str, (bool, Option<f64>))] = &[
     ("parentbased_always_off", (true, Some(0.0))),
     ("parentbased_traceidratio", (true, None)),
 ];
-const BOOLEANS: &[(&str, bool)] = &[("true", true), ("false", false)];
 
 pub struct Traces {
     pub(super) url: Url,
@@ -58,6 +57,15 @@ fn choice<T: Copy>(variable: Option<Variable>, choices: &[(&str, T)]) -> Result<
         .transpose()
 }
 
+/// The standard takes all but `true` for false.
+fn is_true(name: &str) -> bool {
+    let Some(Variable { name, value }) = variable(name) else { return false };
+    if !["true", "false"].contains(&value.to_lowercase().as_str()) {
+        tracing::warn!("{name} is {value:?}, which counts as false; write true or false");
+    }
+    value.eq_ignore_ascii_case("true")
+}
+
 fn number(variable: Option<Variable>, default: u64) -> Result<u64> {
     let read =
         |it: Variable| integer_within(&it.value, 0..=i32::MAX as u64).map_err(|cause| anyhow!("{} {cause}", it.name));
@@ -82,7 +90,7 @@ fn file(variable: Option<Variable>) -> Result<Option<Vec<u8>>> {
 impl Traces {
     /// `None` unless an endpoint or the exporter is named.
     pub fn from_environment() -> Result<Option<Arc<Traces>>> {
-        if choice(variable("SDK_DISABLED"), BOOLEANS)? == Some(true) {
+        if is_true("SDK_DISABLED") {
             return Ok(None);
         }
         let is_wanted = choice(variable("TRACES_EXPORTER"), &[("otlp", true), ("none", false)])?;
@@ -114,8 +122,7 @@ impl Traces {
             delay: Duration::from_millis(number(variable("BSP_SCHEDULE_DELAY"), 5_000)?),
             batch_spans: number(variable("BSP_MAX_EXPORT_BATCH_SIZE"), 512)? as usize,
             propagates,
-            captures_content: choice(variable("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"), BOOLEANS)?
-                == Some(true),
+            captures_content: is_true("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"),
             follows_caller,
             share: share
                 .filter(|share| (0.0..=1.0).contains(share))
