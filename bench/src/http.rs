@@ -173,6 +173,7 @@ mod tests {
         let page = connection.call(&request).await.unwrap();
         assert_eq!((page.next.as_deref(), &page.body[..]), (Some("/things?after=2"), &b"[]"[..]));
         assert_eq!(connection.call(&request).await.unwrap().body, "abc");
-        assert_eq!(connection.call(&request).await.err().unwrap().to_string(), "GET /things answered 429: busy");
+        let refusal = connection.call(&request).await.err().unwrap();
+        assert_eq!(format!("{refusal:#}"), "GET /things answered: busy: status 429");
     }
 }

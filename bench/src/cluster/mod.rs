@@ -16,7 +16,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use self::network::{BROKERS, Machine};
-use crate::http::{Endpoint, Response};
+use crate::http::{Endpoint, Response, excerpt};
 use crate::process::{Server, eventually};
 use crate::workspace;
 
@@ -146,6 +146,15 @@ impl Cluster {
             Ok(self.is_well(machine).await.then_some(()))
         };
         eventually(&format!("{machine} to be well"), probe).await
+    }
+
+    /// What `weir verify` finds wrong with the log, the objects and this worker's views.
+    pub async fn verify(&self, worker: Machine) -> Result<Option<String>> {
+        let mut verify = tokio::process::Command::new(self.folder.join("weir"));
+        verify.env("WEIR_URL", format!("http://{}", self.endpoint(worker).address));
+        let output = verify.env("WEIR_API_KEY", &self.variables["WEIR_ADMIN_KEY"]).arg("verify").output().await?;
+        let said = || format!("{worker}: {}", excerpt(&[&output.stdout[..], &output.stderr].concat()));
+        Ok((!output.status.success()).then(said))
     }
 
     pub async fn leading_worker(&self) -> Option<Machine> {

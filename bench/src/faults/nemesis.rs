@@ -14,6 +14,7 @@ use crate::cluster::{Cluster, FEED, LOG};
 use crate::process::eventually;
 
 const WATCH_PAUSE: Duration = Duration::from_millis(200);
+const RESTART_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Nemesis<'a> {
     /// Servers that ended with no excuse.
@@ -44,7 +45,7 @@ impl<'a> Nemesis<'a> {
     /// Restarts whatever ends by itself. It returns only with an error.
     pub async fn supervise(&self) -> Result<()> {
         loop {
-            sleep(WATCH_PAUSE).await;
+            sleep(RESTART_PAUSE).await;
             for machine in self.cluster.machines().filter(|machine| !self.held.borrow().contains(machine)) {
                 let Some(words) = self.cluster.last_words(machine)? else { continue };
                 self.say(format!("{machine} ended: {words}"));

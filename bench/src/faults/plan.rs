@@ -13,7 +13,7 @@ pub enum Harm {
     FullDisk,
     /// SIGTERM.
     Stop,
-    /// Of a worker: `kill -9`, and an empty disk.
+    /// `kill -9`, and an empty disk.
     Wipe,
     /// Of a broker: from the workers too.
     Isolate,
@@ -55,7 +55,8 @@ impl Plan {
         use Harm::*;
         let for_brokers = (faults / 4).max(4).min(faults / 2);
         let worker_harms = [Kill, Freeze, Partition, FullDisk, Stop, Kill, Freeze, Partition, Wipe];
-        let broker_harms = [Kill, Freeze, Partition, FullDisk, Stop, Isolate, CutOneLink, KillAll, Kill, Partition];
+        let broker_harms =
+            [Kill, Freeze, Partition, FullDisk, Stop, Isolate, CutOneLink, KillAll, Wipe, Kill, Partition];
         // Some end before anybody has taken over, and some after: that takes workers 2 seconds, and brokers 4 to 9.
         Plan {
             for_workers: deal(&worker_harms, &[LeadingWorker, LeadingWorker, Any], faults - for_brokers, 3_500, random),

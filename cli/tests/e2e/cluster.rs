@@ -1,5 +1,6 @@
 //! weir on three brokers.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
@@ -25,6 +26,12 @@ fn insist(weir: &Client, key: &str, method: &str, path: &str, body: &str) -> Rep
     eventually(path, || Some(keyed.send(method, path, body)).filter(|reply| reply.status != 503))
 }
 
+/// Until the worker that prints to `output` has connected, and found no leader.
+fn wait_for_an_election(output: &Path) {
+    let printed = || std::fs::read_to_string(output).unwrap_or_default();
+    wait_until("the worker to wait", || printed().contains("waiting for the brokers"));
+}
+
 #[test]
 fn workers_that_start_together_before_an_election_share_one_log_on_three_replicas() {
     let mut cluster = Cluster::configure([FSYNC; 3]);
@@ -33,10 +40,7 @@ fn workers_that_start_together_before_an_election_share_one_log_on_three_replica
     let outputs = workers.each_ref().map(|worker| worker.path("serve.log"));
     thread::scope(|scope| {
         workers.iter_mut().for_each(|worker| drop(scope.spawn(|| worker.launch())));
-        for output in &outputs {
-            let printed = || std::fs::read_to_string(output).unwrap_or_default();
-            wait_until("the worker to wait", || printed().contains("waiting for the brokers"));
-        }
+        outputs.iter().for_each(|output| wait_for_an_election(output));
         (1..3).for_each(|broker| cluster.launch(broker));
     });
 
@@ -91,6 +95,24 @@ fn nothing_is_lost_or_repeated_as_streams_change_leaders_and_brokers_fail() {
     workers[0].ended_runs(&agent, sizes.len());
     let (events, nats) = (workers[1].events(), cluster.connect("public"));
     settle("the feed", || nats.feed(), |feed| *feed == events);
+}
+
+#[test]
+fn a_worker_leaves_a_broker_that_is_cut_off_from_the_rest() {
+    let [own, nobodys] = [(); 2].map(|()| format!("127.0.0.1:{}", quiet_port()));
+    let routes = format!("server_name: alone\ncluster {{ name: test, listen: {own}, routes: [nats://{nobodys}] }}");
+    let alone = Broker::configure(FSYNC, &format!("{routes}\n{ACCOUNTS}")).started();
+    let mut cluster = Cluster::configure([FSYNC; 3]);
+    let urls = |account| format!("{},{}", alone.url(account), cluster.url(account));
+    let mut worker = worker_at(&urls("private"), &urls("public"));
+    let output = worker.path("serve.log");
+    thread::scope(|scope| {
+        scope.spawn(|| worker.launch());
+        wait_for_an_election(&output);
+        (0..3).for_each(|broker| cluster.launch(broker));
+    });
+    assert!(worker.output().contains("JetStream does not answer at alone"), "{}", worker.output());
+    worker.run_once(json!([say("hi")])).has(json!({"status": "completed"}));
 }
 
 /// weir's fence is this header and nothing else.
