@@ -32,7 +32,8 @@ chmod 644 tls/tls.key
 
 password() { echo "p$(openssl rand -hex 24)"; }
 private=$(password) public=$(password) operator=$(password)
-urls() { echo "tls://$1@$2:4222,tls://$3:4222,tls://$4:4222"; }
+# Some clients take credentials from each URL for that broker alone.
+urls() { echo "tls://$1@$2:4222,tls://$1@$3:4222,tls://$1@$4:4222"; }
 
 cat >nats.env <<END
 NATS_ROUTES=[nats://$1:6222,nats://$2:6222,nats://$3:6222]

@@ -108,9 +108,22 @@ impl Cluster {
         self.servers.borrow_mut().get_mut(&machine).context("it was never started")?.last_words()
     }
 
-    pub async fn end(&self, machine: Machine, signal: Signal) -> Result<()> {
+    /// Returns its last words.
+    pub async fn end(&self, machine: Machine, signal: Signal) -> Result<String> {
         self.signal(machine, signal)?;
-        eventually(&format!("{machine} to end"), async || self.last_words(machine)).await.map(drop)
+        eventually(&format!("{machine} to end"), async || self.last_words(machine)).await
+    }
+
+    /// A panic in one task need not end its process.
+    pub fn panics(&self) -> Result<Vec<String>> {
+        let mut panics = Vec::new();
+        for entry in fs::read_dir(workspace::directory(&format!("logs/{}", self.logs))?)? {
+            let path = entry?.path();
+            let printed = fs::read_to_string(&path)?;
+            let lines = printed.lines().filter(|line| line.contains("panicked at") || line.starts_with("panic: "));
+            panics.extend(lines.map(|line| format!("{}: {line}", path.display())));
+        }
+        Ok(panics)
     }
 
     pub fn endpoint(&self, machine: Machine) -> Endpoint {

@@ -70,6 +70,7 @@ pub enum Breach {
     WriteUnrecorded,
     WriteMissing,
     RunUnfinished,
+    TooFewCompleted,
     SlotLost,
     SlotRepeated,
 }
@@ -88,6 +89,12 @@ pub fn check(history: &History) -> Verdict {
     let mut verdict = Verdict::default();
     verdict.check_feed(&history.feed);
     verdict.check_runs(history);
+    // Leaving every run to a person would break no other rule.
+    let (completed, unresolved) = (verdict.runs_completed, verdict.runs_unresolved);
+    if completed == 0 || completed < 3 * unresolved {
+        verdict
+            .note(Breach::TooFewCompleted, format!("{completed} runs completed, and {unresolved} wait for a person"));
+    }
     history.scheduled.iter().for_each(|agent| verdict.check_slots(history, agent));
     verdict
 }
@@ -212,7 +219,8 @@ mod tests {
         Write { run_id: run.to_owned(), args: Token { token: Some(token) } }
     }
 
-    /// A completed run, one from the inbox whose write may have been lost, and a command that nobody answered.
+    /// A completed run, one from the inbox whose write may have been lost, a command that nobody answered, and more of
+    /// the first.
     fn sound() -> History {
         let acknowledged = |run: Option<&str>| Command { is_acknowledged: true, run: run.map(str::to_owned) };
         let mut history = History {
@@ -226,6 +234,12 @@ mod tests {
         push(&mut history, "tool.registered", "", json!({}));
         start(&mut history, 0, "a", "run.completed");
         start(&mut history, 1, "b", "step.unresolved");
+        for token in 3..10 {
+            let run = token.to_string();
+            history.commands.push(acknowledged(Some(&run)));
+            history.writes.push(write(token, &run));
+            start(&mut history, token, &run, "run.completed");
+        }
         fire(&mut history, 101);
         miss(&mut history, 102, 104, 3);
         fire(&mut history, 105);
@@ -242,7 +256,7 @@ mod tests {
     #[test]
     fn a_sound_history_passes() {
         let Verdict { breaches, runs_completed, runs_unresolved, slots_fired, slots_missed } = check(&sound());
-        assert_eq!((breaches.len(), runs_completed, runs_unresolved, slots_fired, slots_missed), (0, 1, 1, 2, 3));
+        assert_eq!((breaches.len(), runs_completed, runs_unresolved, slots_fired, slots_missed), (0, 8, 1, 2, 3));
         assert_finds(&[], |history| history.writes.push(write(1, "b")));
         assert_finds(&[], |history| start(history, 2, "c", "step.unresolved"));
     }
@@ -254,13 +268,17 @@ mod tests {
         assert_finds(&[CommandRepeated], |history| start(history, 1, "c", "step.unresolved"));
         assert_finds(&[RunUnfinished], |history| start(history, 2, "c", "step.started"));
         assert_finds(&[RunUnfinished], |history| start(history, 2, "c", "run.failed"));
+        assert_finds(&[TooFewCompleted], |history| {
+            let completions = history.feed.iter_mut().filter(|event| event.kind == "run.completed");
+            completions.take(2).for_each(|event| event.kind = "step.unresolved".to_owned());
+        });
     }
 
     #[test]
     fn a_write_that_is_repeated_unrecorded_or_only_claimed_is_caught() {
         assert_finds(&[WriteRepeated], |history| history.writes.push(write(0, "a")));
         assert_finds(&[WriteUnrecorded], |history| history.writes.push(write(2, "c")));
-        assert_finds(&[WriteMissing], |history| history.writes.clear());
+        assert_finds(&[WriteMissing], |history| drop(history.writes.remove(0)));
     }
 
     #[test]

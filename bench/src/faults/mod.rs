@@ -111,6 +111,7 @@ async fn load_and_check(cluster: &Cluster, nemesis: &Nemesis<'_>, options: Optio
     let mut findings: Vec<_> = breaches.into_iter().map(|(breach, cases)| (format!("{breach:?}"), cases)).collect();
     findings.push(("WrongAnswer".to_owned(), clients.wrong_answers.take()));
     findings.push(("Crash".to_owned(), nemesis.crashes.take()));
+    findings.push(("Panic".to_owned(), cluster.panics()?));
     let unverified = try_join_all(WORKERS.map(|worker| cluster.verify(worker))).await?;
     findings.push(("Damage".to_owned(), unverified.into_iter().flatten().collect()));
     findings.retain(|(_, cases)| !cases.is_empty());

@@ -15,6 +15,10 @@ use crate::process::eventually;
 
 const WATCH_PAUSE: Duration = Duration::from_millis(200);
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
+/// What a worker exits with if it is started, or stopped, while the brokers have a fault of their own.
+const BROKERS_AWAY: [&str; 2] = ["cannot connect to NATS", "the broker did not answer while stopping"];
+/// A worker that is still starting has no handler for SIGTERM.
+const AS_ASKED: [&str; 3] = ["(exit status: 0)", "(SIGKILL))", "(SIGTERM))"];
 
 pub struct Nemesis<'a> {
     /// Servers that ended with no excuse.
@@ -42,17 +46,21 @@ impl<'a> Nemesis<'a> {
         self.cluster.start(machine)
     }
 
+    /// For any end but the one that was asked for.
+    fn judge_exit(&self, machine: Machine, words: &str) {
+        self.say(format!("{machine} ended: {words}"));
+        if !self.filled.borrow().contains(&machine) && !BROKERS_AWAY.iter().any(|excuse| words.contains(excuse)) {
+            self.crashes.borrow_mut().push(format!("{machine}: {words}"));
+        }
+    }
+
     /// Restarts whatever ends by itself. It returns only with an error.
     pub async fn supervise(&self) -> Result<()> {
         loop {
             sleep(RESTART_PAUSE).await;
             for machine in self.cluster.machines().filter(|machine| !self.held.borrow().contains(machine)) {
                 let Some(words) = self.cluster.last_words(machine)? else { continue };
-                self.say(format!("{machine} ended: {words}"));
-                // A worker that is started while it can reach no broker does not wait for one.
-                if !self.filled.borrow().contains(&machine) && !words.contains("cannot connect to NATS") {
-                    self.crashes.borrow_mut().push(format!("{machine}: {words}"));
-                }
+                self.judge_exit(machine, &words);
                 self.restart(machine)?;
             }
         }
@@ -99,7 +107,10 @@ impl<'a> Nemesis<'a> {
                 victims.iter().try_for_each(|victim| cluster.signal(*victim, signal))?;
                 sleep(lasts).await;
                 for victim in victims {
-                    cluster.end(*victim, signal).await?;
+                    let words = cluster.end(*victim, signal).await?;
+                    if !AS_ASKED.iter().any(|ending| words.ends_with(ending)) {
+                        self.judge_exit(*victim, &words);
+                    }
                     if harm == Harm::Wipe && cluster.data(*victim).exists() {
                         std::fs::remove_dir_all(cluster.data(*victim))?;
                     }

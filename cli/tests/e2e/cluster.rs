@@ -196,23 +196,27 @@ fn one_broker_that_does_not_fsync_or_a_stream_on_too_few_replicas_is_refused() {
 
 #[test]
 fn a_replaced_leader_does_not_publish_the_past_again() {
-    let mut broker = Broker::start();
-    let frozen = broker.worker().started();
-    let successor = broker.worker().started();
-    let many = ir(json!([for_each("{{ range(600) | list }}", set_step("same", "{{ item }}"))]));
-    let agent = frozen.agent(many);
+    let (mut private, mut public) = (Broker::start(), Broker::start());
+    let worker = || worker_at(&private.url("private"), &public.url("public"));
+    let frozen = worker().env("WEIR_LOG", "weir_workers::jetstream=debug").started();
+    let successor = worker().started();
+    let agent = frozen.agent(json!([for_each("{{ range(600) | list }}", set_step("same", "{{ item }}"))]));
     frozen.signal(Signal::STOP);
     insist(&successor, "", "GET", "/readyz", "").is(200);
     successor.run(&agent, json!({}));
-    let (events, nats) = (successor.events(), broker.connect("public"));
+    let (events, nats) = (successor.events(), public.connect("public"));
     assert!(events.items().len() > 1_100, "more than it looks back through");
     settle("the feed", || nats.feed(), |feed| *feed == events);
 
-    // On reconnecting it looks for where the feed ends, and no request has told it that it leads no more.
-    broker.crash();
-    broker.launch();
+    // It wakes to find the feed's connection lost, and cannot learn from the log that it leads no more.
+    private.crash();
+    public.crash();
+    public.launch();
     frozen.signal(Signal::CONT);
-    wait_until("it to step back", || frozen.output().contains("another worker leads"));
-    let nats = broker.connect("public");
-    settle("the feed", || nats.feed(), |feed| *feed == events);
+    let nats = public.connect("public");
+    wait_until("it to hold back", || {
+        let stored = nats.stream("WEIR_DEFAULT_EVENTS").unwrap().cached_info().state.messages;
+        assert!(stored <= events.items().len() as u64, "the feed has grown to {stored} events");
+        frozen.output().contains("cannot tell whether this worker still leads")
+    });
 }

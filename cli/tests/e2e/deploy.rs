@@ -103,7 +103,8 @@ fn compose_gives_three_brokers_and_two_workers_settings_that_they_take() {
     }
     for worker in ["weir-1", "weir-2"] {
         assert_eq!(strangers(variables(worker).map(|(name, _)| name.as_str())), [""; 0]);
-        project["services"][worker]["environment"]["WEIR_NATS"].mentions("@nats-1:4222,tls://nats-2:4222");
+        let urls = &project["services"][worker]["environment"]["WEIR_NATS"];
+        urls.mentions("@nats-1:4222,").mentions("@nats-2:4222,").mentions("@nats-3:4222");
     }
 }
 
