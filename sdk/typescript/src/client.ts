@@ -39,6 +39,7 @@ export interface SpawnOptions extends Keyed {
   version?: string;
   scopes?: string[];
   host?: string;
+  role?: string;
 }
 
 export interface EventOptions {

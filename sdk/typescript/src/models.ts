@@ -62,6 +62,7 @@ export interface Agent {
   address: string | null;
   supportsChat: boolean;
   workstation: JsonObject | null;
+  acting: JsonObject | null;
   createdAt: string;
 }
 

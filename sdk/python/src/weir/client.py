@@ -115,12 +115,13 @@ class WeirClient:
         version: str | None = None,
         scopes: Sequence[str] | None = None,
         host: str | None = None,
+        role: str | None = None,
         idempotency_key: str | None = None,
     ) -> Spawned:
         """Without `tenant_id` or a parent, it is spawned in the client's `tenant`."""
         tenant_id = tenant_id or (None if parent_id else self.tenant)
         body = given(agentType=agent_type, tenantId=tenant_id, userId=user_id, parentId=parent_id, version=version)
-        body |= given(task=task, input=input, params=params, scopes=scopes, host=host)
+        body |= given(task=task, input=input, params=params, scopes=scopes, host=host, role=role)
         return self._call(Spawned, "POST", "/spawn", body, idempotency_key=idempotency_key)
 
     def get_agent(self, agent: str) -> Agent:

@@ -60,6 +60,7 @@ class Agent(Struct):
     address: str | None
     supports_chat: bool
     workstation: JsonObject | None
+    acting: JsonObject | None
     created_at: datetime
 
 
