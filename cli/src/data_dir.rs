@@ -16,6 +16,10 @@ const LOCK_FILE: &str = "lock";
 const CONNECTION_FILE: &str = "connection.json";
 /// A process that was just killed, or a command that is looking for the server, holds the lock for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+/// Long enough to fetch a broker, or to rebuild large views.
+pub const START_PATIENCE: Duration = Duration::from_secs(300);
+/// What a server that was started at the same moment may need to take the lock.
+const TIME_TO_LOCK: Duration = Duration::from_millis(500);
 const LOCK_POLL: Duration = Duration::from_millis(5);
 
 /// The directory that was asked for, else `weir` in the user's data directory.
@@ -76,10 +80,25 @@ impl Connection {
     /// The server that holds the directory now. A dead one's port may be anybody's, and must not be sent the key.
     pub fn read(data_dir: &Path) -> Result<Option<Self>> {
         let Some(connection) = read_json(&data_dir.join(CONNECTION_FILE))? else { return Ok(None) };
-        let is_held = File::open(data_dir.join(LOCK_FILE))
-            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
-        Ok(is_held.then_some(connection))
+        Ok(is_held(data_dir).then_some(connection))
     }
+
+    /// Waits for as long as a server seems to be starting there.
+    pub fn appears(data_dir: &Path) -> Result<bool> {
+        let began = Instant::now();
+        while Connection::read(data_dir)?.is_none() {
+            if began.elapsed() > if is_held(data_dir) { START_PATIENCE } else { TIME_TO_LOCK } {
+                return Ok(false);
+            }
+            std::thread::sleep(LOCK_POLL);
+        }
+        Ok(true)
+    }
+}
+
+fn is_held(data_dir: &Path) -> bool {
+    let lock = File::open(data_dir.join(LOCK_FILE));
+    lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 pub fn create_private_dir(path: &Path) -> Result<()> {

@@ -12,12 +12,10 @@ use anyhow::{Context, Result, bail};
 
 use super::target::HOW_TO_CONNECT;
 use super::{Client, Target};
-use crate::data_dir::{self, Connection};
+use crate::data_dir::{self, Connection, START_PATIENCE};
 use crate::output;
 
 const READY_POLL: Duration = Duration::from_millis(10);
-/// Long enough to fetch a broker, or to rebuild large views.
-const START_PATIENCE: Duration = Duration::from_secs(300);
 
 /// The command is meant for the server of this data directory, which is not running.
 #[derive(Debug)]
@@ -32,14 +30,14 @@ impl fmt::Display for NotRunning {
 impl Target {
     /// `None` if it is the local server, and that is not running.
     pub fn connect_if_running(&self) -> Result<Option<Client>> {
-        match self.connect() {
+        match self.connect_at_once() {
             Err(error) if error.is::<NotRunning>() => Ok(None),
             outcome => outcome.map(Some),
         }
     }
 
     pub async fn connect_or_start(&self) -> Result<Client> {
-        match self.connect().map_err(|error| error.downcast::<NotRunning>()) {
+        match self.connect_at_once().map_err(|error| error.downcast::<NotRunning>()) {
             Ok(client) => Ok(client),
             Err(Ok(NotRunning(directory))) => start(&directory).await.and_then(|()| self.connect()),
             Err(Err(error)) => Err(error),

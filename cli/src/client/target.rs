@@ -42,7 +42,16 @@ enum Choice {
 }
 
 impl Target {
+    /// Waits for a local server that is starting, as it is right after `weir serve &`.
     pub fn connect(&self) -> Result<Client> {
+        let outcome = self.connect_at_once();
+        match outcome.as_ref().err().and_then(|error| error.downcast_ref()) {
+            Some(NotRunning(directory)) if Connection::appears(directory)? => self.connect_at_once(),
+            _ => outcome,
+        }
+    }
+
+    pub(super) fn connect_at_once(&self) -> Result<Client> {
         let (url, api_key) = match self.choose()? {
             Choice::Remote { url, api_key } => (url, api_key),
             Choice::Local { api_key } => self.local().map(|local| (local.url, api_key.unwrap_or(local.api_key)))?,

@@ -13,12 +13,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use weir_schemas::curated::Curated;
-use weir_schemas::ir::{Catalog, Program};
+use weir_schemas::ir::{EveryTool, Program};
 use weir_schemas::json::links_in;
 use weir_schemas::log::{ChainReader, Entry, Head, decode, encode};
 use weir_schemas::registry::Registration;
 use weir_schemas::runtime::Runtime;
-use weir_schemas::{Name, Raw, cloud_event, reader, workstation};
+use weir_schemas::{Raw, cloud_event, reader, workstation};
 
 use self::mutation::Mutator;
 use crate::documents::Document;
@@ -64,18 +64,6 @@ fn fuzz(name: &str, make: impl Fn(&mut Mutator) -> Vec<u8>, read: impl Fn(&[u8])
     assert!((cases / 50..cases).contains(&taken), "the cases do not reach both sides of the reader");
 }
 
-struct AnyTool;
-
-impl Catalog for AnyTool {
-    fn has_tool(&self, name: &str) -> bool {
-        name.len() > 2
-    }
-
-    fn tool_names(&self) -> Vec<Name> {
-        vec!["get_tasks".into()]
-    }
-}
-
 fn programs() -> Vec<Value> {
     let every_step = json!({
         "concurrency": {"limit": 2, "key": "input.id"},
@@ -116,7 +104,7 @@ fn read_document<T>(file: &str, bytes: &[u8], read: impl Fn(reader::Node) -> Opt
 fn agent_ir() {
     let seeds = programs();
     let read = |bytes: &[u8]| {
-        let Some((definition, _)) = read_document("a.json", bytes, |node| Program::read(&node, &AnyTool)) else {
+        let Some((definition, _)) = read_document("a.json", bytes, |node| Program::read(&node, &EveryTool)) else {
             return false;
         };
         drop(Program::compile(&definition.source).expect("what was taken compiles again").parameters(None));
@@ -141,7 +129,7 @@ fn registry_templates() {
     let command = json!({"agentType": "script", "runtimeSpec": {"command": ["sh", "-c", "true"]}});
     let seeds = [launched.clone(), launched, command, json!({"agentType": "program", "ir": programs().pop()})];
     let read = |bytes: &[u8]| {
-        let Some(taken) = read_document("a.json", bytes, |node| Registration::read(&node, &AnyTool)) else {
+        let Some(taken) = read_document("a.json", bytes, |node| Registration::read(&node, &EveryTool)) else {
             return false;
         };
         Runtime::of(&taken.document).expect("what was taken can be launched");

@@ -53,6 +53,7 @@ mod opensandbox;
 mod outcomes;
 mod outside_broker;
 mod pods;
+mod readme;
 mod relations;
 mod replay;
 mod rest_tools;

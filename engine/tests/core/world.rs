@@ -12,7 +12,7 @@ use weir_engine::replay::{Divergence, replay};
 use weir_engine::rows::{Archive, Row};
 use weir_engine::trace::{Trace, run_change};
 use weir_engine::{Leader, State};
-use weir_schemas::ir::{Catalog, Definition, Program};
+use weir_schemas::ir::{Definition, EveryTool, Program};
 use weir_schemas::log::{ChainReader, Entry, Event, Head, Record, Resource, Role, RunEvent, Tokens, decode, encode};
 use weir_schemas::object::Keeper;
 use weir_schemas::reader::read;
@@ -29,18 +29,6 @@ pub const START: &str = "2027-01-04T00:00:00Z";
 
 pub fn as_record(entry: &Entry) -> Option<&Record> {
     if let Entry::Record(record) = entry { Some(record) } else { None }
-}
-
-struct AnyTool;
-
-impl Catalog for AnyTool {
-    fn has_tool(&self, _: &str) -> bool {
-        true
-    }
-
-    fn tool_names(&self) -> Vec<Name> {
-        Vec::new()
-    }
 }
 
 pub struct World {
@@ -78,7 +66,7 @@ fn elect(disk: &Arc<Disk>, epoch: u64, now: Time) -> Leader {
 }
 
 pub fn definition(ir: &Value) -> Definition {
-    read(&Raw::of(ir), |node| Program::read(&node, &AnyTool)).unwrap().0
+    read(&Raw::of(ir), |node| Program::read(&node, &EveryTool)).unwrap().0
 }
 
 pub fn call(id: &str, tool: &str) -> Value {
@@ -262,7 +250,7 @@ impl World {
     }
 
     pub fn template(&mut self, document: Value) {
-        let registration = read(&Raw::of(&document), |node| Registration::read(&node, &AnyTool)).unwrap();
+        let registration = read(&Raw::of(&document), |node| Registration::read(&node, &EveryTool)).unwrap();
         self.send(Command::RegisterTemplate(Box::new(registration))).unwrap();
     }
 

@@ -45,7 +45,7 @@ pub trait Catalog {
     fn tool_names(&self) -> Vec<Name>;
 }
 
-/// For describing a reader, where no tool is unknown.
+/// For a reader with no registry at hand, to which no tool is unknown.
 pub struct EveryTool;
 
 impl Catalog for EveryTool {

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
 use weir_engine::command::{AgentSource, Command};
-use weir_schemas::ir::{Catalog, Definition, Program};
+use weir_schemas::ir::{Definition, EveryTool, Program};
 use weir_schemas::reader::read;
 use weir_schemas::registry::Registration;
 use weir_schemas::tool::Tool;
@@ -27,18 +27,6 @@ impl Kind {
     }
 }
 
-struct Tools;
-
-impl Catalog for Tools {
-    fn has_tool(&self, _: &str) -> bool {
-        true
-    }
-
-    fn tool_names(&self) -> Vec<Name> {
-        Vec::new()
-    }
-}
-
 fn call(id: &str, tool: &str) -> Value {
     json!({"id": id, "type": "tool", "tool": tool, "timeout": "4s", "retry": {"backoff": "500ms"}})
 }
@@ -51,7 +39,7 @@ fn kind(key: &str, level: &str, ir: Value) -> Kind {
     let at = |level| {
         let mut ir = ir.clone();
         ir["guards"] = guards(level);
-        read(&Raw::of(&ir), |node| Program::read(&node, &Tools)).unwrap().0
+        read(&Raw::of(&ir), |node| Program::read(&node, &EveryTool)).unwrap().0
     };
     Kind { key: key.into(), allowed: at(level), forbidden: at("disabled") }
 }
@@ -81,7 +69,7 @@ pub static SETUP: LazyLock<Vec<Command>> = LazyLock::new(|| {
         Command::RegisterTool(Arc::new(read(&document, |node| Tool::read(&node, &TENANT.into())).unwrap()))
     };
     let ir = json!({"guards": guards("auto_act_limited"), "steps": [call("a", "get"), call("b", "pay")]});
-    let child = read(&Raw::of(&json!({"agentType": "child", "ir": ir})), |node| Registration::read(&node, &Tools));
+    let child = read(&Raw::of(&json!({"agentType": "child", "ir": ir})), |node| Registration::read(&node, &EveryTool));
     let catalogue = [tool("get", "read"), tool("pay", "write"), Command::RegisterTemplate(Box::new(child.unwrap()))];
     catalogue.into_iter().chain(KINDS.iter().map(|kind| kind.put(true))).collect()
 });

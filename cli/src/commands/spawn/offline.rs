@@ -3,9 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use weir_schemas::curated::Curated;
-use weir_schemas::ir::Catalog;
+use weir_schemas::ir::EveryTool;
 use weir_schemas::registry::Registration;
-use weir_schemas::{Name, Raw, reader};
+use weir_schemas::{Raw, reader};
 
 use super::Options;
 use crate::commands::list::what_it_runs;
@@ -14,21 +14,8 @@ use crate::display::{print_fields, text};
 use crate::documents::{Document, Fault, Faults};
 use crate::output;
 
-/// Only a server knows which tools there are.
-struct AnyTool;
-
-impl Catalog for AnyTool {
-    fn has_tool(&self, _: &str) -> bool {
-        true
-    }
-
-    fn tool_names(&self) -> Vec<Name> {
-        Vec::new()
-    }
-}
-
 pub fn preview_file(options: &Options, file: &Document) -> Result<()> {
-    let read = reader::read(&Raw::of(&file.value), |node| Registration::read(&node, &AnyTool));
+    let read = reader::read(&Raw::of(&file.value), |node| Registration::read(&node, &EveryTool));
     let at_lines = |faults: Vec<weir_schemas::Fault>| -> Faults {
         faults.iter().map(|fault| file.fault(&fault.path, &fault.message)).collect()
     };
@@ -39,7 +26,7 @@ pub fn preview_file(options: &Options, file: &Document) -> Result<()> {
 
 pub fn preview_curated(options: &Options, curated: &Curated) -> Result<()> {
     let params = options.params.as_ref().map(Raw::of);
-    let (definition, _) = curated.install(params.as_ref(), &AnyTool).map_err(|faults| {
+    let (definition, _) = curated.install(params.as_ref(), &EveryTool).map_err(|faults| {
         let faults = faults.iter().map(|fault| Fault::general(format!("{}: {}", fault.path, fault.message)));
         faults.collect::<Faults>().report(options.common.json)
     })?;
