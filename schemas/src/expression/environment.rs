@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, ErrorKind, Output, State, UndefinedBehavior, Value};
@@ -16,6 +17,9 @@ use crate::{Time, limits};
 const SMALL_FUEL: u64 = 5_000;
 const FULL_FUEL: u64 = 4 << 20;
 const BYTES_PER_FUEL: usize = 64;
+
+/// A 1 that Jinja does not know for a constant.
+const ONE: &str = "_one";
 
 pub const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -48,6 +52,7 @@ fn build(fuel: u64, escaping: Escaping) -> Environment<'static> {
     environment.remove_global("debug");
     // With it, a loop can build a value that holds itself or nests without bound, and overflow the stack.
     environment.remove_global("namespace");
+    environment.add_global(ONE, 1);
     environment.add_filter("date_add", date_add);
     environment.add_filter("date_format", date_format);
     environment.add_filter("epoch_seconds", |time: &str| Ok::<_, Error>(parse_time(time)?.0.div_euclid(1_000)));
@@ -56,6 +61,23 @@ fn build(fuel: u64, escaping: Escaping) -> Environment<'static> {
         environment.add_filter("urlencode", |value: Value| value);
     }
     environment
+}
+
+/// Jinja works out constants while it compiles, with no fuel, and a repeated list is a constant of almost any length. So
+/// each product gets a factor that is none.
+pub fn without_constant_products(text: &str, is_expression: bool) -> Cow<'_, str> {
+    if !text.contains('*') || !text.contains(['[', '(']) {
+        return Cow::Borrowed(text);
+    }
+    let (mut rewritten, mut copied, mut begins_argument) = (String::new(), 0, false);
+    for (token, span) in tokenize(text, is_expression, SyntaxConfig::default()).map_while(Result::ok) {
+        if matches!(token, Token::Mul) && !begins_argument {
+            rewritten.extend([&text[copied..span.end_offset as usize], ONE, " *"]);
+            copied = span.end_offset as usize;
+        }
+        begins_argument = matches!(token, Token::ParenOpen | Token::Comma);
+    }
+    Cow::Owned(rewritten + &text[copied..])
 }
 
 fn print(output: &mut Output, value: &Value, escaping: Escaping, most_bytes: usize) -> Result<(), Error> {

@@ -9,6 +9,7 @@ pub use minijinja::Value;
 use serde_json::json;
 
 pub use self::environment::URL_RESERVED;
+use self::environment::without_constant_products;
 pub use self::needs::Needs;
 use crate::names::excerpt;
 use crate::reader::Node;
@@ -120,15 +121,21 @@ impl Expression {
 
     fn compile(text: &str, path: &str, needs: &mut Needs) -> Result<Expression, String> {
         check_source(text)?;
-        let compile =
-            |text: &str| Ok(environment::plain(Budget::Small).compile_expression(text)?.undeclared_variables(true));
+        let compile = |text: &str| {
+            Ok(environment::plain(Budget::Small)
+                .compile_expression(&without_constant_products(text, true))?
+                .undeclared_variables(true))
+        };
         needs.add(text, path, on_ample_stack(text, compile).map_err(|error| describe(&error))?);
         Ok(Expression(Source { text: text.trim().into(), path: path.into() }))
     }
 
     pub fn evaluate(&self, context: &Context) -> Result<Value, Halt> {
-        let evaluate =
-            |text: &str| environment::plain(context.budget).compile_expression(text)?.eval(&context.variables);
+        let evaluate = |text: &str| {
+            environment::plain(context.budget)
+                .compile_expression(&without_constant_products(text, true))?
+                .eval(&context.variables)
+        };
         let value = self.0.run(context.budget, evaluate)?;
         if value.is_undefined() { Err(self.0.fault("undefined value")) } else { Ok(value) }
     }
@@ -184,15 +191,20 @@ pub enum Escaping {
 impl Text {
     pub fn compile(text: &str, path: &str, needs: &mut Needs) -> Result<Text, String> {
         check_source(text)?;
-        let compile =
-            |text: &str| Ok(environment::plain(Budget::Small).template_from_str(text)?.undeclared_variables(true));
+        let compile = |text: &str| {
+            Ok(environment::plain(Budget::Small)
+                .template_from_str(&without_constant_products(text, false))?
+                .undeclared_variables(true))
+        };
         needs.add(text, path, on_ample_stack(text, compile).map_err(|error| describe(&error))?);
         Ok(Text(Source { text: text.into(), path: path.into() }))
     }
 
     pub fn render(&self, context: &Context, escaping: Escaping) -> Result<String, Halt> {
         let environment = environment::escaping(context.budget, escaping);
-        self.0.run(context.budget, |text| environment.render_str(text, &context.variables))
+        self.0.run(context.budget, |text| {
+            environment.render_str(&without_constant_products(text, false), &context.variables)
+        })
     }
 }
 

@@ -49,3 +49,21 @@ fn work_past_the_small_budget_is_put_off_and_past_the_full_one_fails() {
     let endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}";
     assert!(failure(endless).message.contains("too much time or memory"));
 }
+
+#[test]
+fn products_are_not_worked_out_while_compiling_and_keep_their_meaning() {
+    // Either would take hours to compare.
+    let compared = vec!["[1] * 9999999 == 9999999*([1])"; 60].join(" and ");
+    for template in [format!("{{{{ {compared} }}}}"), format!("é {{% if {compared} %}}{{% endif %}}").repeat(20)] {
+        let mut needs = Needs::default();
+        read(&Raw::of(&vec![template; 100]), |node| Template::read(&node, &mut needs)).unwrap();
+        assert!(needs.is_bulky());
+    }
+    for (template, want) in [
+        ("{{ [0] * 2 + 1*[7] }}", "[0,0,7]"),
+        ("{{ (7 // 2 * 3 % 5, 2 * 3 ** 2, 1.5 * -2, 'a*(' * 2) }}", r#"[4,18,-3.0,"a*(a*("]"#),
+        ("é * (2) {{ range(*[1, 3]) | sum * 2 }}", r#""é * (2) 6""#),
+    ] {
+        assert_eq!(render(json!(template), Budget::Small).as_deref(), Ok(want), "{template}");
+    }
+}
