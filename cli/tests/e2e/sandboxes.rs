@@ -90,12 +90,12 @@ fn the_project_is_mounted_and_the_workstation_assembled_beside_it() {
         r#"#!/bin/sh
         echo "$@"; pwd; cat AGENTS.md ~/.claude/CLAUDE.md; ls ~/.claude/skills; echo "[$WEIR_TOKEN]"
         eval "$(sed -n 's/.*"command": "\(.*\)".*/\1/p' ~/.claude/settings.json | tr -d '\\')"
-        touch .weir/mine; echo made > made.txt"#,
+        touch .weir/mine .git/hooks/mine .git/mine; echo \;mine >> .git/config; mv .git aside; echo made > made.txt"#,
     );
     podman.derive("localhost/agent:1", &format!("install {:?} root/bin/", bench.path("claude")));
     bench.define_with("image = 'localhost/agent:1'\n[claude-code]\nhooks = ['guard']");
     bench.write("project/.weir/kept", "");
-    for folder in ["project", "project/.weir"] {
+    for folder in ["project", "project/.weir", "project/.git", "project/.git/hooks", "project/.git/config"] {
         std::os::unix::fs::chown(bench.path(folder), Some(4321), Some(4321)).unwrap();
     }
 
@@ -107,6 +107,8 @@ fn the_project_is_mounted_and_the_workstation_assembled_beside_it() {
     }
     assert_eq!(fs::metadata(bench.path("project/made.txt")).unwrap().uid(), 4321);
     assert!(printed.contains("Read-only") && !bench.path("project/.weir/mine").exists(), "{printed}");
+    assert!(bench.path("project/.git/mine").exists() && !bench.path("project/.git/hooks/mine").exists());
+    assert!(!bench.read("project/.git/config").contains(";mine"));
     let names = finish(Command::new("ls").arg("-A").arg(bench.project()).env("LC_ALL", "C")).stdout;
     assert_eq!(names, ".env\n.git\n.gitignore\n.weir\nAGENTS.md\nmade.txt\nnotes.txt\n");
     assert_eq!(bench.read("project/AGENTS.md"), "The project's own rules.\n");

@@ -39,7 +39,9 @@ use crate::container::{self, Containers};
 use crate::launch::Exit;
 use crate::{Attempt, Fault, GRACE, Launch, Launcher, Place, Started};
 
-const CATALOGUE: &str = ".weir";
+/// Parts of a mounted project, and whether each is read-only. The catalogue says what the next sandbox is given, and git
+/// runs its hooks and configuration outside. As a mount of its own, `.git` cannot be swapped for another.
+const GUARDED: [(&str, bool); 4] = [(".weir", true), (".git", false), (".git/hooks", true), (".git/config", true)];
 const CERTIFICATES_FILE: &str = "certificates.json";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -138,9 +140,14 @@ impl Sandboxes {
                 return Err(Fault::failed("the project holds its host's data directory; keep that outside it"));
             }
             mounts.push(bind(path, SANDBOX_PROJECT, false));
-            // The definitions there say what the next sandbox is given.
-            if path.join(CATALOGUE).symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                mounts.push(bind(&path.join(CATALOGUE), &format!("{SANDBOX_PROJECT}/{CATALOGUE}"), true));
+            for (part, is_read_only) in GUARDED {
+                if path
+                    .join(part)
+                    .canonicalize()
+                    .is_ok_and(|found| path.canonicalize().is_ok_and(|top| found == top.join(part)))
+                {
+                    mounts.push(bind(&path.join(part), &format!("{SANDBOX_PROJECT}/{part}"), is_read_only));
+                }
             }
             // What it writes must be its owner's. A rootless runtime maps the container's root to that person.
             let (user, group) = if self.is_rootless().await? { (0, 0) } else { (folder.uid(), folder.gid()) };
