@@ -128,7 +128,12 @@ async fn load_and_check(cluster: &Cluster, nemesis: &Nemesis<'_>, options: Optio
 async fn settle(history: &mut History, broker: &Client, writes: &Writes) -> Result<Verdict> {
     let (mut fewest, mut since) = (usize::MAX, Instant::now());
     loop {
-        timeout(PATIENCE, read_feed(broker, &mut history.feed)).await?.context("reading the feed")?;
+        // A new consumer may not yet be known to the broker that is asked for its messages.
+        let began = Instant::now();
+        while let Err(error) = timeout(PATIENCE, read_feed(broker, &mut history.feed)).await? {
+            ensure!(began.elapsed() < PATIENCE, error.context("reading the feed"));
+            sleep(Duration::from_millis(250)).await;
+        }
         history.writes.extend(writes.take());
         let verdict = check(history);
         let complaints = verdict.breaches.values().map(Vec::len).sum();
