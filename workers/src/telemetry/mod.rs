@@ -66,7 +66,7 @@ pub async fn export(worker: Arc<Worker>, traces: Arc<Traces>) -> impl Future<Out
             while !records.is_empty() {
                 for logged in std::mem::take(&mut records) {
                     take(&worker, &mut spans, &logged).await;
-                    if spans.count >= traces.batch_spans || spans.ended.len() >= BATCH_BYTES {
+                    if spans.ended.len() >= traces.batch_spans || spans.ended_bytes >= BATCH_BYTES {
                         send(&worker, &traces, &mut spans).await;
                     }
                     through = logged.position;
@@ -94,11 +94,12 @@ async fn take(worker: &Worker, spans: &mut Spans, logged: &Logged) {
 
 /// Tries for as long as OTLP says that another try may help.
 async fn send(worker: &Worker, traces: &Traces, spans: &mut Spans) {
-    let (count, ended) = (std::mem::take(&mut spans.count) as u64, std::mem::take(&mut spans.ended));
+    let (count, ended) = (spans.ended.len() as u64, std::mem::take(&mut spans.ended));
+    spans.ended_bytes = 0;
     if count == 0 {
         return;
     }
-    let mut body = otlp::request(&traces.resource, &worker.namespace, &ended);
+    let mut body = otlp::request(&traces.resource, &worker.namespace, ended);
     if traces.compresses {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         body = encoder.write_all(&body).and_then(|()| encoder.finish()).expect("a vector takes any write");
@@ -112,7 +113,7 @@ async fn send(worker: &Worker, traces: &Traces, spans: &mut Spans) {
                 if rejected > 0 {
                     tracing::warn!(
                         "the receiver of traces rejected {rejected} of {count} spans: {:?}",
-                        excerpt(reason)
+                        excerpt(&reason)
                     );
                     metrics.trace_faults.inc();
                 }

@@ -11,7 +11,7 @@ use weir_schemas::log::{
 use weir_schemas::{Failure, Id, Json, Name, Raw, Time};
 
 use super::Traces;
-use super::otlp::{Attributes, Kind, Span};
+use super::otlp::{Attributes, EndedSpan, Kind, Span};
 use crate::HashMap;
 use crate::executor::model::ModelIdentity;
 
@@ -24,9 +24,9 @@ pub struct Spans {
     model: Option<ModelIdentity>,
     /// `None` for one that is not sampled.
     runs: HashMap<Id, Option<OpenRun>>,
-    /// Encoded, and not yet sent.
-    pub ended: Vec<u8>,
-    pub count: usize,
+    /// Not yet sent.
+    pub ended: Vec<EndedSpan>,
+    pub ended_bytes: usize,
 }
 
 struct OpenRun {
@@ -46,7 +46,7 @@ struct Open {
 
 impl Spans {
     pub fn new(traces: Arc<Traces>, model: Option<ModelIdentity>) -> Spans {
-        Spans { traces, model, runs: HashMap::default(), ended: Vec::new(), count: 0 }
+        Spans { traces, model, runs: HashMap::default(), ended: Vec::new(), ended_bytes: 0 }
     }
 
     pub fn knows(&self, run: Id) -> bool {
@@ -92,8 +92,9 @@ impl Spans {
                 // A message may quote a prompt or an argument.
                 span.error = Some(if self.traces.captures_content { message.as_str() } else { code.as_str() });
             }
-            span.write(&mut self.ended);
-            self.count += 1;
+            let span = span.end();
+            self.ended_bytes += prost::Message::encoded_len(&span);
+            self.ended.push(span);
         }
         if change.ending().is_some() {
             self.runs.remove(id);
