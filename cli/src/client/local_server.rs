@@ -74,7 +74,7 @@ async fn start(directory: &Path) -> Result<()> {
 async fn launch(directory: &Path, log: &Path, listen: Option<&str>) -> Result<Option<Connection>> {
     let output = File::options().write(true).create(true).truncate(true).mode(0o600).open(log)?;
     let mut serve = Command::new(env::current_exe()?);
-    serve.arg("serve").arg("--data").arg(std::path::absolute(directory)?);
+    serve.args(["serve", "--unattended", "--data"]).arg(std::path::absolute(directory)?);
     serve.args(listen.into_iter().flat_map(|address| ["--listen", address]));
     // In a group of its own, it gets neither the terminal's Ctrl-C nor its hang-up.
     let mut server = serve.process_group(0).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn()?;

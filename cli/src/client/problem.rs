@@ -13,7 +13,7 @@ pub struct Problem {
     #[serde(skip)]
     pub retry_after: Option<Duration>,
     code: String,
-    detail: String,
+    pub detail: String,
     #[serde(default)]
     errors: Vec<FieldFault>,
 }

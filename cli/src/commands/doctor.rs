@@ -15,7 +15,6 @@ use super::whoami;
 use crate::client::Target;
 use crate::display::{count, one_line, text};
 use crate::host::Launching;
-use crate::nats::BrokerOptions;
 use crate::output::{self, BAD, FAINT, GOOD, PENDING, PLAIN, Text};
 use crate::workstation::Catalogue;
 use crate::{broker, serve};
@@ -72,28 +71,25 @@ async fn check(
 }
 
 pub async fn run(Options { json, serve }: Options) -> Result<()> {
-    let (file, mut findings) = (serve.config.clone(), Vec::new());
     let mut serve = serve.with_file()?;
-    if let Some(file) = file {
-        let reading = async { serve.settle_access().map(|_| ok(file.to_string_lossy())) };
-        findings.push(check("config", "mend that table; `weir serve` refuses to start with it", reading).await);
-    }
-    let target = Target::with_data(serve.data);
+    let settling = async { serve.settle().map(|_| ok("the settings fit together")) };
+    let config = check("config", "mend that setting; `weir serve` refuses to start with it", settling).await;
+    let (target, model) = (Target::with_data(serve.data.take()), std::mem::take(&mut serve.model));
     let outside_fix = "see that the broker runs, with JetStream, and that --nats has its address and credentials";
     let managed_fix = "name a nats-server 2.12 or later in WEIR_NATS_SERVER, or unset that to let weir fetch one";
     let broker_fix = if serve.nats.is_some() { outside_fix } else { managed_fix };
     let (broker, server, runtime, model, catalogue) = tokio::join!(
-        check("broker", broker_fix, check_broker(serve.nats, serve.nats_public, &serve.broker)),
+        check("broker", broker_fix, check_broker(&serve)),
         check(
             "server",
             "see that it runs, and check WEIR_URL and WEIR_API_KEY or run `weir login`",
             check_server(&target)
         ),
         check("containers", "check that server's address and credentials", check_runtime(&serve.launch)),
-        check("model", "check WEIR_MODEL_URL, WEIR_MODEL and WEIR_MODEL_KEY, or [model]", check_model(serve.model)),
+        check("model", "check WEIR_MODEL_URL, WEIR_MODEL and WEIR_MODEL_KEY, or [model]", check_model(model)),
         check("catalogue", "set WEIR_CATALOG to a catalogue's folder, or unset it", async { check_catalogue() }),
     );
-    findings.extend([broker, server, runtime, model, catalogue]);
+    let findings = [config, broker, server, runtime, model, catalogue];
 
     let failures = findings.iter().filter(|(_, finding)| finding.status == Status::Failed).count();
     if json {
@@ -119,8 +115,8 @@ fn print((name, Finding { status, detail, fix }): &(&str, Finding)) {
     fix.iter().for_each(|fix| output::print(Text::styled(FAINT, format!("{:21}fix: {fix}", ""))));
 }
 
-async fn check_broker(nats: Option<String>, public: Option<String>, outside: &BrokerOptions) -> Result<Finding> {
-    let Some(nats) = nats else {
+async fn check_broker(serve: &serve::Options) -> Result<Finding> {
+    let Some([private, _]) = serve.named_accounts()? else {
         return Ok(match broker::find_binary().await? {
             Some(binary) => {
                 ok(format!("managed, from {}; weir runs it with `sync_interval: always`", binary.display()))
@@ -131,8 +127,7 @@ async fn check_broker(nats: Option<String>, public: Option<String>, outside: &Br
             ),
         });
     };
-    let [private, _] = outside.accounts(nats, public)?;
-    Ok(match outside.fsync(&private).await? {
+    Ok(match serve.broker.fsync(&private).await? {
         Fsync::Always => ok("the outside broker answers, and has `sync_interval: always`"),
         Fsync::Lacking(brokers) => failed(
             format!("a power cut would lose acknowledged commands, since these do not fsync: {}", brokers.join(", ")),

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use clap::error::ErrorKind;
 use serde_json::Value;
 
 use super::arguments::{Common, identifier};
@@ -50,6 +51,9 @@ impl Options {
 }
 
 pub async fn run(options: Options) -> Result<()> {
+    if !options.follow && options.after.as_deref() == Some("latest") {
+        clap::Error::raw(ErrorKind::MissingRequiredArgument, "`--after latest` needs --follow\n").exit();
+    }
     if options.follow { follow(options).await } else { list(options).await }
 }
 

@@ -40,7 +40,14 @@ pub async fn run(options: Options) -> Result<()> {
         output::print(if options.common.json { json!({"line": line}).to_string() } else { line.to_owned() });
     };
     let (mut offset, mut unfinished) = (0, Vec::new());
-    let mut piece = match read(&options.common, &options.id, offset, options.follow).await {
+    let first = match read(&options.common, &options.id, offset, options.follow).await {
+        // The server is there, and the agent's host may yet come.
+        Err(error) if options.follow && error.downcast_ref().is_some_and(|it: &Problem| !it.is_final()) => {
+            read_patiently(&options.common, &options.id, offset).await
+        }
+        first => first,
+    };
+    let mut piece = match first {
         Err(error) if error.downcast_ref().is_some_and(Problem::is_final) => return show_events(&options, error).await,
         first => first?,
     };
@@ -96,7 +103,10 @@ pub async fn read_patiently(common: &Common, id: &str, offset: usize) -> Result<
         match read(common, id, offset, true).await {
             Err(error) if !error.downcast_ref().is_some_and(Problem::is_final) => {
                 if !std::mem::replace(&mut has_said, true) {
-                    output::say("The connection was lost; trying to resume.");
+                    output::say(match error.downcast_ref::<Problem>() {
+                        Some(problem) => format!("Waiting, because {}.", problem.detail),
+                        None => "The connection was lost; trying to resume.".to_owned(),
+                    });
                 }
                 tokio::time::sleep(RECONNECT_DELAY).await;
             }

@@ -264,6 +264,18 @@ fn following_events_resumes_after_a_crash_with_none_lost_or_repeated() {
 }
 
 #[test]
+fn following_from_the_latest_event_resumes_from_where_it_began() {
+    let weir = Weir::start();
+    assert!(weir.cli(&["events", "--after", "latest"]).exits(2).stderr.contains("needs --follow"));
+    // The first stream ends before it has had an event, so only its header says where it began.
+    let server = Endpoint::new(|_| Answer::status(200, json!({})).header("events-after", "41"));
+    let mut command = weir_command();
+    command.args(["events", "-f", "--after", "latest"]).env("WEIR_URL", &server.url).env("WEIR_API_KEY", "key");
+    let _follower = Process::spawn(&mut command, &weir.path("followed"));
+    wait_until("it to resume", || server.calls().iter().any(|call| call.query["after"] == "41"));
+}
+
+#[test]
 fn users_text_cannot_drive_the_terminal() {
     let weir = Weir::start();
     let _mail = Endpoint::echo().write_tool(&weir, "mail");

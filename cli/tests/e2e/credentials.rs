@@ -29,6 +29,8 @@ fn every_route_refuses_an_agent_unless_it_is_listed_here() {
         "GET /v1/whoami",
         "POST /spawn",
         "POST /oauth/token",
+        "POST /oauth/device",
+        "POST /oauth/device/token",
         "GET /v1/agents/{id}",
         "GET /v1/agents/{id}/runs",
         "GET /v1/agents/{id}/events",

@@ -29,12 +29,37 @@ fn finding(command: &mut Command, name: &str, status: &str) -> Value {
 fn it_needs_no_server_and_starts_none() {
     let bench = Bench::new();
     let report = finish(&mut doctor(&bench)).exits(0).json();
-    assert_eq!(report["checks"].pluck("/name"), json!(["broker", "server", "containers", "model", "catalogue"]));
-    assert_eq!(report["checks"].pluck("/status"), json!(["ok", "warning", "warning", "warning", "warning"]));
+    assert_eq!(
+        report["checks"].pluck("/name"),
+        json!(["config", "broker", "server", "containers", "model", "catalogue"])
+    );
+    assert_eq!(report["checks"].pluck("/status"), json!(["ok", "ok", "warning", "warning", "warning", "warning"]));
     assert!(!bench.path("data").exists());
     finding(doctor(&bench).env("WEIR_NATS_SERVER", "/bin/true"), "broker", "failed").mentions("WEIR_NATS_SERVER");
-    bench.write("weir.toml", "[roles.a]\nsecrets = ['B']");
-    finding(doctor(&bench).arg("--config").arg(bench.path("weir.toml")), "config", "failed").mentions("[roles.a]");
+}
+
+#[test]
+fn it_fails_the_settings_that_serve_refuses() {
+    let bench = Bench::new();
+    let faults = [
+        ("config", "[roles.a]\nsecrets = ['B']", None, "[roles.a]"),
+        ("config", "", Some(("WEIR_SMTP_PORT", "nonsense")), "SMTP"),
+        ("config", "", Some(("WEIR_SEARCH_URL", "nonsense")), "search"),
+        ("config", "", Some(("OTEL_EXPORTER_OTLP_ENDPOINT", "nonsense")), "OTEL_"),
+        ("config", "", Some(("WEIR_ADMIN_KEY", "short")), "WEIR_ADMIN_KEY"),
+        ("broker", "nats_public = 'nats://127.0.0.1'", None, "needs --nats"),
+    ];
+    for (check, file, variable, cause) in faults {
+        bench.write("weir.toml", file);
+        let variables = variable.into_iter().chain([("WEIR_LISTEN", "127.0.0.1:0")]);
+        let (mut doctor, mut serve) = (doctor(&bench), weir_command());
+        serve.arg("serve").env("WEIR_DATA", bench.path("data"));
+        for command in [&mut doctor, &mut serve] {
+            command.arg("--config").arg(bench.path("weir.toml")).envs(variables.clone());
+        }
+        finding(&mut doctor, check, "failed").mentions(cause);
+        assert!(finish(&mut serve).exits(1).stderr.contains(cause), "{cause}");
+    }
 }
 
 #[test]

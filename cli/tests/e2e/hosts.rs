@@ -32,6 +32,9 @@ fn a_launch_waits_for_its_host_and_its_children_follow_it() {
     weir.fetch(&format!("/v1/agents/{agent}/logs")).refused(503, "host_unavailable").mentions("shed");
     weir.poke(&format!("/v1/agents/{agent}/pause")).is(200).has(json!({"status": "paused"}));
     weir.poke(&format!("/v1/agents/{agent}/resume")).is(200).has(json!({"status": "pending"}));
+    let mut follower = Process::spawn(&mut weir.cli_command(&["logs", &agent, "-f"]), &weir.path("followed"));
+    let followed = || std::fs::read_to_string(weir.path("followed")).unwrap();
+    wait_until("the follower to wait for the host", || followed().contains("Waiting, because the host `shed`"));
 
     let _host = start_host(&broker, &weir);
     weir.becomes(&agent, "active");
@@ -40,6 +43,7 @@ fn a_launch_waits_for_its_host_and_its_children_follow_it() {
     assert!(finish(&mut host_command(&broker, &weir, "other")).exits(1).stderr.contains("already called `shed`"));
     scratch.touch("end");
     [run, child_run].iter().for_each(|run| drop(weir.ends(run, "completed")));
+    assert!(follower.wait().success() && followed().contains("on shed"), "{}", followed());
 
     weir.template("program", json!([say("hi")]), json!({}));
     weir.post("/spawn", json!({"agentType": "program", "host": "shed"})).invalid_at(&["/host"]);

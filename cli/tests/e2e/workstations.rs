@@ -64,6 +64,8 @@ fn spawns_start_one_local_server_if_none_runs() {
     });
     assert_eq!(spawns.iter().filter(|spawn| spawn.stderr.contains("Started a server")).count(), 1);
     assert_eq!(desk.run(&["status", "--json"]).exits(0).json().items().len(), 3);
+    let printed = || std::fs::read_to_string(desk.weir.data().join("serve.log")).unwrap();
+    wait_until("its log to tell of a link, and not to hold one", || printed().contains("`weir console` prints a link"));
 }
 
 #[test]

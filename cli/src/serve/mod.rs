@@ -1,137 +1,29 @@
 //! `weir serve`: a worker, its API and, unless it is given one, its broker.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+mod options;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde::Deserialize;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use weir_api::{Api, LoginTable, Provider};
-use weir_schemas::Name;
-use weir_workers::nats::Access;
-use weir_workers::{
-    Config, ModelTable, Progress, RoleTable, Roles, SearchTable, SecretTable, Services, SmtpTable, SpiceDb, Traces,
-    Worker,
-};
+use weir_api::Api;
+use weir_workers::{Config, Progress, Worker};
 
+pub use self::options::Options;
+use self::options::Settled;
 use crate::broker::Broker;
 use crate::data_dir::{self, Connection, DataDir};
-use crate::host::{self, Launching};
+use crate::host;
 use crate::logging::log_to_stderr;
-use crate::nats::BrokerOptions;
 
-const SHORTEST_ADMIN_KEY: usize = 8;
 /// How long a stop waits for clients that are slow to read their answers.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(2);
-
-#[derive(clap::Args, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Options {
-    /// Where to keep the views and the managed broker's store [default: the user's data directory]
-    #[arg(long, env = "WEIR_DATA", value_name = "DIR")]
-    pub data: Option<PathBuf>,
-    /// The API's address; port 0 picks a free one [default: 127.0.0.1:8080]
-    #[arg(long, env = "WEIR_LISTEN", value_name = "ADDR")]
-    pub listen: Option<String>,
-    /// An outside broker's private account, which holds the log [default: a managed broker]
-    #[arg(long, env = "WEIR_NATS", value_name = "URL", hide_env_values = true)]
-    pub nats: Option<String>,
-    /// Its public account, for the feed, the inbox and tools [default: the same as --nats]
-    #[arg(long, env = "WEIR_NATS_PUBLIC", value_name = "URL", hide_env_values = true)]
-    pub nats_public: Option<String>,
-    /// Which log on that broker [default: default]
-    #[arg(long, env = "WEIR_NAMESPACE", value_name = "NAME")]
-    pub namespace: Option<String>,
-    #[arg(skip)]
-    #[serde(default)]
-    pub smtp: SmtpTable,
-    #[arg(skip)]
-    #[serde(default)]
-    pub search: SearchTable,
-    #[arg(skip)]
-    #[serde(default)]
-    pub secrets: BTreeMap<Name, SecretTable>,
-    #[arg(skip)]
-    #[serde(default)]
-    pub roles: BTreeMap<Name, RoleTable>,
-    #[arg(skip)]
-    pub login: Option<LoginTable>,
-    /// What spawns call this machine [default: local; with --nats, one made from its name and DIR]
-    #[arg(long, env = "WEIR_HOST_NAME", value_name = "NAME")]
-    pub host_name: Option<String>,
-    /// SpiceDB's HTTP API, to copy agents' relations to; its key is read from WEIR_SPICEDB_KEY
-    #[arg(long, env = "WEIR_SPICEDB", value_name = "URL", hide_env_values = true)]
-    pub spicedb: Option<String>,
-    /// A TOML file that sets any of these; flags and variables win over it
-    #[arg(long, env = "WEIR_CONFIG", value_name = "FILE")]
-    #[serde(skip)]
-    pub config: Option<PathBuf>,
-    #[arg(skip)]
-    #[serde(default)]
-    pub model: ModelTable,
-    #[command(flatten)]
-    #[serde(default)]
-    pub broker: BrokerOptions,
-    #[command(flatten)]
-    #[serde(default)]
-    pub launch: Launching,
-}
-
-impl Options {
-    /// Takes the tables that say who may log in, and what their sandboxes get.
-    pub fn settle_access(&mut self) -> Result<(Roles, Option<Provider>)> {
-        let file = std::path::absolute(self.config.as_deref().unwrap_or(Path::new(".")))?;
-        let (secrets, roles) = (std::mem::take(&mut self.secrets), std::mem::take(&mut self.roles));
-        let mut roles = Roles::new(secrets, roles, file.parent().unwrap_or(&file))?;
-        roles.config_file = self.config.is_some().then_some(file);
-        let login = self.login.take().map(|login| login.settle(&roles)).transpose().context("in [login]")?;
-        Ok((roles, login))
-    }
-
-    /// The private and public accounts of an outside broker that is fit to hold a log, if one is named.
-    pub async fn outside_accounts(&self) -> Result<Option<[Access; 2]>> {
-        let Some(nats) = self.nats.clone() else {
-            ensure!(self.nats_public.is_none(), "--nats-public needs --nats");
-            ensure!(self.broker == BrokerOptions::default(), "the settings for an outside broker need --nats");
-            return Ok(None);
-        };
-        let accounts = self.broker.accounts(nats, self.nats_public.clone())?;
-        self.broker.insist_on_fsync(&accounts[0]).await?;
-        Ok(Some(accounts))
-    }
-
-    pub fn with_file(self) -> Result<Options> {
-        let Some(path) = &self.config else { return Ok(self) };
-        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let file: Options =
-            toml::from_str(&text).with_context(|| format!("{} is not a valid configuration", path.display()))?;
-        Ok(Options {
-            data: self.data.or(file.data.map(|data| path.parent().unwrap_or(Path::new("")).join(data))),
-            listen: self.listen.or(file.listen),
-            nats: self.nats.or(file.nats),
-            nats_public: self.nats_public.or(file.nats_public),
-            namespace: self.namespace.or(file.namespace),
-            smtp: file.smtp,
-            search: file.search,
-            spicedb: self.spicedb.or(file.spicedb),
-            secrets: file.secrets,
-            roles: file.roles,
-            login: file.login,
-            config: Some(path.clone()),
-            host_name: self.host_name.or(file.host_name),
-            broker: self.broker.or(file.broker, path.parent().unwrap_or(Path::new(""))),
-            launch: self.launch.or(file.launch, path.parent().unwrap_or(Path::new(""))),
-            model: file.model,
-        })
-    }
-}
 
 pub struct Server {
     pub connection: Connection,
@@ -150,13 +42,14 @@ pub struct Server {
 
 pub async fn run(options: Options) -> Result<()> {
     log_to_stderr("warn,weir=info");
+    let is_unattended = options.unattended || crate::logging::is_json();
     let server = start(options).await?;
     tracing::info!(
         "serving {}; its admin key is in {}",
         server.connection.url,
         server.data.path().join("connection.json").display()
     );
-    match server.is_watched() && !crate::logging::is_json() {
+    match server.is_watched() && !is_unattended {
         true => server.print_sign_in_link(),
         false => tracing::info!("`weir console` prints a link that signs in to the console"),
     }
@@ -165,20 +58,10 @@ pub async fn run(options: Options) -> Result<()> {
 
 pub async fn start(options: Options) -> Result<Server> {
     let mut options = options.with_file()?;
-    let (roles, login) = options.settle_access()?;
+    let Settled { services, login, admin_key, spicedb } = options.settle()?;
     let outside = options.outside_accounts().await?;
-    let Options { data, listen, namespace, spicedb, host_name, launch, model, smtp, search, .. } = options;
+    let Options { data, listen, namespace, host_name, launch, model, .. } = options;
     let model = model.settle()?;
-    let services =
-        Services { smtp: smtp.settle()?, search: search.settle()?, traces: Traces::from_environment()?, roles };
-    let admin_key = std::env::var("WEIR_ADMIN_KEY").ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-    let is_usable = |key: &String| key.len() >= SHORTEST_ADMIN_KEY && key.bytes().all(|byte| byte.is_ascii_graphic());
-    ensure!(
-        admin_key.as_ref().is_none_or(is_usable),
-        "WEIR_ADMIN_KEY must be at least {SHORTEST_ADMIN_KEY} printable ASCII characters, with no spaces"
-    );
-    let spicedb_key = std::env::var("WEIR_SPICEDB_KEY").unwrap_or_default();
-    let spicedb = spicedb.filter(|url| !url.is_empty()).map(|url| SpiceDb::new(&url, &spicedb_key)).transpose()?;
     allow_many_files();
 
     let data = DataDir::lock(&data_dir::or_default(data)?)?;
