@@ -22,6 +22,7 @@ pub const TRIGGERS_PER_AGENT: usize = 100;
 pub const BLOCK_DEPTH: usize = 16;
 /// One string that holds Jinja.
 pub const JINJA_BYTES: usize = 64 << 10;
+pub const JINJA_OPERATORS: usize = 1_000;
 pub const EXPRESSIONS_PER_STEP: usize = 1_000;
 /// Those that were given up on and still run.
 pub const RUNAWAY_EXPRESSIONS_PER_TENANT: usize = 4;

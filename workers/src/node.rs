@@ -115,21 +115,30 @@ impl Node for Worker {
     }
 
     async fn begin_duties(self: &Arc<Self>, office: &Office, cursor: InboxCursor) -> Result<BoxFuture<'static, ()>> {
-        let (term, door, worker) = (|| office.term.clone(), || office.door.clone(), self.clone());
-        tokio::spawn(term().run_until_cancelled_owned(hosts::desk::serve(self).await?));
+        let (door, worker) = (|| office.door.clone(), self.clone());
+        self.begin_duty(office, hosts::desk::serve(self).await?);
         let (published, mut feed_position) = watch::channel(0);
-        tokio::spawn(term().run_until_cancelled_owned(feed::run(self.clone(), published)));
+        self.begin_duty(office, feed::run(self.clone(), published));
         let reading = inbox::run(self.clone(), door(), cursor);
-        tokio::spawn(self.seat.stopping.clone().run_until_cancelled_owned(term().run_until_cancelled_owned(reading)));
+        self.begin_duty(office, self.seat.stopping.clone().run_until_cancelled_owned(reading));
         if let Some(traces) = self.services.traces.clone() {
-            tokio::spawn(term().run_until_cancelled_owned(telemetry::export(self.clone(), traces).await));
+            self.begin_duty(office, telemetry::export(self.clone(), traces).await);
         }
         if let Some(target) = self.spicedb.clone() {
-            tokio::spawn(term().run_until_cancelled_owned(spicedb::run(self.clone(), door(), target)));
+            self.begin_duty(office, spicedb::run(self.clone(), door(), target));
         }
         Ok(Box::pin(async move {
             let end = worker.seat.committed.borrow().position;
             drop(feed_position.wait_for(|position| *position >= end).await);
         }))
+    }
+}
+
+impl Worker {
+    /// A panic in it ends the worker: one that led on without its feed or inbox would keep the standbys out.
+    fn begin_duty(&self, office: &Office, duty: impl Future<Output: Send> + Send + 'static) {
+        let (task, crashed) =
+            (tokio::spawn(office.term.clone().run_until_cancelled_owned(duty)), self.duty_crashed.clone());
+        tokio::spawn(async move { task.await.is_err_and(|error| error.is_panic()).then(|| crashed.cancel()) });
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use async_nats::{Request, RequestErrorKind};
+use async_nats::{Client, Message, Request, RequestError, RequestErrorKind};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use weir_schemas::log::{FRAME_BODY_BYTES, decode, encode};
@@ -25,14 +25,42 @@ fn subject(worker: &Worker, leader: Digest) -> String {
     worker.private.subject(&format!("leader.{leader}"))
 }
 
-pub async fn pack(objects: &Objects, value: &impl Serialize) -> Vec<u8> {
+/// Also the name of what it has stored, which its reader removes.
+async fn pack(objects: &Objects, value: &impl Serialize) -> (Vec<u8>, Option<String>) {
     let bytes = encode(&Envelope::Here(value));
     if bytes.len() <= FRAME_BODY_BYTES {
-        return bytes;
+        return (bytes, None);
     }
     let name = format!("_transit/{}", Digest(random()));
     Box::pin(objects.put(&name, &bytes)).await;
-    encode(&Envelope::<()>::Stored(name))
+    (encode(&Envelope::<()>::Stored(name.clone())), Some(name))
+}
+
+/// A question that gets no answer, or is given up, leaves nothing in the object store.
+pub async fn request(
+    (client, objects): (&Client, &Arc<Objects>),
+    subject: String,
+    question: &impl Serialize,
+    patience: Duration,
+) -> Result<Message, RequestError> {
+    let (payload, stored) = pack(objects, question).await;
+    let _stored = stored.map(|name| Stored(objects.clone(), name));
+    client.send_request(subject, Request::new().payload(payload.into()).timeout(Some(patience))).await
+}
+
+struct Stored(Arc<Objects>, String);
+
+impl Drop for Stored {
+    fn drop(&mut self) {
+        let (objects, name) = (self.0.clone(), std::mem::take(&mut self.1));
+        tokio::spawn(async move { objects.discard(&name).await });
+    }
+}
+
+pub async fn reply((client, objects): (&Client, &Objects), request: &Message, answer: &impl Serialize) {
+    if let Some(subject) = request.reply.clone() {
+        drop(client.publish(subject, pack(objects, answer).await.0.into()).await);
+    }
 }
 
 pub async fn unpack<T: for<'de> Deserialize<'de>>(objects: &Objects, bytes: &[u8]) -> Option<T> {
@@ -51,8 +79,9 @@ pub async fn serve(worker: &Arc<Worker>, leader: Digest, door: Door) -> Result<i
         while let Some(request) = requests.next().await {
             let (worker, door) = (worker.clone(), door.clone());
             tokio::spawn(async move {
-                let answer = pack(&worker.objects, &answer(&worker, &door, &request.payload).await?).await;
-                worker.private.client.publish(request.reply?, answer.into()).await.ok()
+                if let Some(answer) = answer(&worker, &door, &request.payload).await {
+                    reply((&worker.private.client, &worker.objects), &request, &answer).await;
+                }
             });
         }
     })
@@ -69,8 +98,7 @@ async fn answer(worker: &Worker, door: &Door, payload: &[u8]) -> Option<Reply> {
 }
 
 pub async fn tell(worker: &Worker, leader: Digest, word: Word, patience: Duration) -> Option<Reply> {
-    let request = Request::new().payload(pack(&worker.objects, &word).await.into()).timeout(Some(patience));
-    match worker.private.client.send_request(subject(worker, leader), request).await {
+    match request((&worker.private.client, &worker.objects), subject(worker, leader), &word, patience).await {
         Ok(reply) => unpack(&worker.objects, &reply.payload).await,
         Err(error) => (error.kind() == RequestErrorKind::NoResponders).then_some(Reply::NotLeader),
     }

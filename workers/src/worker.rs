@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 use weir_engine::command::{Answer, Input, Request};
 use weir_engine::evaluate::Loader;
 use weir_engine::programs::Programs;
 use weir_engine::trace::Trace;
 use weir_schemas::identity::Identities;
 use weir_schemas::ir::Program;
-use weir_schemas::log::{ApiKey, ChainReader, Event, Head};
+use weir_schemas::log::{ApiKey, Event, Head, log_id_of};
 use weir_schemas::{Digest, Failure, Id, Json, Name, Raw, Refusal, cloud_event};
 
 use crate::hub::Hub;
@@ -59,6 +60,7 @@ pub struct Worker {
     pub(crate) hub: Hub,
     pub(crate) metrics: Metrics,
     pub(crate) seat: Seat,
+    pub(crate) duty_crashed: CancellationToken,
     pub(crate) spicedb: Option<SpiceDb>,
     pub(crate) secret: [u8; 32],
 }
@@ -98,6 +100,7 @@ impl Worker {
             hub: Hub::new(head.position, head.sequence, views.keys()),
             metrics: Metrics::default(),
             seat: Seat::new(head),
+            duty_crashed: CancellationToken::new(),
             is_sole_worker,
             private,
             public,
@@ -121,7 +124,9 @@ impl Worker {
         let mut succession = tokio::spawn(succession::run(self.clone(), progress));
         let ended = tokio::select! {
             ended = &mut succession => ended.context("the engine crashed").flatten(),
-            _ = projected.wait_for(|_| false) => Err(anyhow::anyhow!("the views cannot be written")),
+            // Closing the projector says why it has stopped.
+            _ = projected.wait_for(|_| false) => Ok(()),
+            () = self.duty_crashed.cancelled() => Err(anyhow::anyhow!("one of the leader's tasks crashed")),
             () = async { self.seat.closing.cancelled().await; tokio::time::sleep(COMMAND_PATIENCE).await } => {
                 Err(anyhow::anyhow!("the broker did not answer while stopping; the next start takes up what was left"))
             }
@@ -129,8 +134,7 @@ impl Worker {
         succession.abort();
         self.close();
         self.seat.route.send_replace(Route::Nowhere);
-        tokio::task::spawn_blocking(move || self.projector.close()).await?;
-        ended
+        tokio::task::spawn_blocking(move || self.projector.close()).await?.and(ended)
     }
 
     /// Starts nothing more, hands the log to a standby if there is one, and waits for the calls in flight. It goes on
@@ -269,9 +273,12 @@ async fn is_log_of(account: &Account, log: &Log, head: Head, views: &Path) -> Re
     if has_head().await? {
         return Ok(true);
     }
-    let mut chain = ChainReader::default();
-    frame_at(1).await?.into_iter().for_each(|first| drop(chain.read(1, &first)));
-    if chain.head.log_id != head.log_id {
+    let last = match log.last_sequence().await {
+        0 => None,
+        sequence => frame_at(sequence).await?,
+    };
+    if last.map(|frame| log_id_of(&frame)).transpose().context("the log's last frame is unusable")? != Some(head.log_id)
+    {
         return Ok(false);
     }
     ensure!(

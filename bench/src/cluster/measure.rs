@@ -56,6 +56,7 @@ pub async fn run(folder: PathBuf, options: Options) -> Result<()> {
             pauses_ms.push(milliseconds(outage.longest_pause));
             (sent, failed) = (sent + outage.sent, failed + outage.failed);
         }
+        ensure!(failed == 0 || !matches!(failure, Failure::Leader(Signal::TERM)), "{name} failed {failed} requests");
         let worst = percentile(&pauses_ms, 100);
         let verdict = target.map(|target| format!("{target} {}", target.verdict(worst))).unwrap_or_default();
         let [median, worst] = [median(&pauses_ms), worst].map(number);

@@ -120,10 +120,6 @@ impl Cluster {
         for entry in fs::read_dir(workspace::directory(&format!("logs/{}", self.logs))?)? {
             let path = entry?.path();
             let printed = fs::read_to_string(&path)?;
-            // That is how a worker stops when it cannot write its views.
-            if printed.contains("No space left on device") {
-                continue;
-            }
             let lines = printed.lines().filter(|line| line.contains("panicked at") || line.starts_with("panic: "));
             panics.extend(lines.map(|line| format!("{}: {line}", path.display())));
         }

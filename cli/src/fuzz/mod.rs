@@ -160,7 +160,7 @@ fn workstation_definitions() {
 /// A case is a frame of the recorded log, behind the head that it follows, so that it gets past the chain.
 #[test]
 fn frames() {
-    let recorded = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/tests/fixtures/format-1.frames"));
+    let recorded = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/tests/fixtures/format-2.frames"));
     let (frames, mut chain): (Vec<Vec<u8>>, _) = (decode(&recorded.unwrap()).unwrap(), ChainReader::default());
     let with_head = |(sequence, frame): (u64, Vec<u8>)| {
         let before = chain.head;

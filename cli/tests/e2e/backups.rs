@@ -144,6 +144,25 @@ fn effects_stay_paused_across_restarts_and_a_write_of_the_lost_tail_is_not_sent_
 }
 
 #[test]
+fn views_that_outlive_a_restore_are_made_again_and_then_notice_lost_frames() {
+    let mut weir = Weir::start();
+    let (agent, file) = (weir.agent(json!([say("hello")])), back_up(&weir, "backup"));
+    weir.run(&agent, json!({}));
+    weir.stop();
+    let (store, older) = (weir.data().join("broker"), weir.path("older"));
+    fs::remove_dir_all(&store).unwrap();
+    finish(restore_command(&file).arg("--data").arg(weir.data())).exits(0);
+    finish(Command::new("cp").arg("-a").arg(&store).arg(&older)).exits(0);
+    weir.launch();
+    assert_eq!(weir.runs(&agent), json!([]));
+    weir.stop();
+
+    fs::remove_dir_all(&store).unwrap();
+    fs::rename(older, store).unwrap();
+    assert!(finish(&mut weir.serve_command()).exits(1).stderr.contains("has lost frames"));
+}
+
+#[test]
 fn a_launch_waits_for_the_resume_and_one_that_was_owed_asks_first() {
     let (weir, scratch) = (Weir::start(), Scratch::new());
     let runtime = json!({"command": ["sh", "-c", format!("echo $AGENT_ID >> {}", scratch.path("started").display())]});

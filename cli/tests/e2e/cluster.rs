@@ -141,7 +141,9 @@ fn of_writers_that_expect_the_same_last_sequence_one_wins_whoever_leads_the_stre
         acknowledged
     };
     let acknowledged: Vec<_> = thread::scope(|scope| {
-        let writers = [0, 1, 2].map(|writer| (writer, cluster.connect("private"))).map(|it| scope.spawn(|| write(it)));
+        // One at each broker, so that not all of them freeze with it.
+        let writers =
+            [0, 1, 2].map(|writer| (writer, cluster.connect_to(writer, "private"))).map(|it| scope.spawn(|| write(it)));
         let faults = scope.spawn(|| {
             let goes_on = || {
                 let from = end.load(Relaxed);

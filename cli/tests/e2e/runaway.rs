@@ -30,6 +30,8 @@ fn a_value_that_nests_or_grows_without_bound_fails_its_step() {
         "{% set box = namespace(v='x') %}{% set box.v = box %}{{ box }}",
         "{% for v in ['x'] recursive -%}{{ loop([[v]]) }}{% endfor %}",
         &format!("{{{{ 1{} }}}}", "+1".repeat(100_000)),
+        &format!("{{{{ input.a{} }}}}", "+1".repeat(1_001)),
+        &format!("{{% if input.a{} %}}{{% endif %}}", " or 1".repeat(1_001)),
     ];
     for text in looping {
         weir.post("/v1/agents", json!({"steps": [say(text)]})).is(422);
@@ -41,7 +43,7 @@ fn a_value_that_nests_or_grows_without_bound_fails_its_step() {
         say(&(nesting(70) + "{{ v == [v] }}{{ v }}")),
         say(&(nesting(850) + "{{ v == [v] }}{{ v }}")),
         say(&format!("{{{{ input{} }}}}", ".a".repeat(32_000))),
-        say(&format!("{{{{ input.a{} }}}}", "+1".repeat(32_000))),
+        say(&format!("{{{{ input.a{} }}}}", "+1".repeat(1_000))),
         say(&format!("{{{{ [1]{} }}}}", "|batch(1)".repeat(7_000))),
         say(&(growing(29, "v ~ v") + "{{ v | length }}")),
     ];

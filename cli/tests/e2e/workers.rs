@@ -210,6 +210,35 @@ fn a_worker_does_not_start_on_a_log_that_has_lost_what_it_saw() {
 }
 
 #[test]
+fn a_leader_whose_feed_cannot_read_the_views_ends() {
+    let broker = Broker::start();
+    let mut weir = broker.worker().started();
+    weir.agent(json!([say("hi")]));
+    (0..40).for_each(|_| drop(weir.message("general", "hello")));
+    weir.stop();
+    {
+        let database = fjall::Database::builder(weir.data().join("views")).open().unwrap();
+        let events = database.keyspace("events", Default::default).unwrap();
+        events.insert(events.first_key_value().unwrap().key().unwrap(), [0xff]).unwrap();
+    }
+    block_on(broker.connect("public").jetstream().delete_stream("WEIR_DEFAULT_EVENTS")).unwrap();
+    assert!(finish(&mut weir.serve_command()).exits(1).stderr.contains("tasks crashed"));
+}
+
+#[test]
+fn a_large_command_that_no_leader_takes_leaves_nothing_behind() {
+    let broker = Broker::start();
+    let (mut leader, standby) = (broker.worker().started(), broker.worker().started());
+    leader.crash();
+    let steps: Vec<Value> = (0..20).map(|index| set_step(&format!("v{index}"), "x".repeat(40_000))).collect();
+    let keyed = standby.with_header("Idempotency-Key", "large");
+    wait_until("the standby to lead", || keyed.post("/v1/agents", json!({"steps": steps})).status == 201);
+    let store = block_on(broker.connect("private").jetstream().get_object_store("WEIR_DEFAULT_OBJECTS")).unwrap();
+    let objects = || block_on(async { store.list().await.unwrap().try_collect::<Vec<_>>().await.unwrap() });
+    wait_until("its copies to go", || objects().iter().all(|object| !object.name.starts_with("_transit")));
+}
+
+#[test]
 fn a_worker_stops_loudly_at_a_frame_that_is_not_its_logs() {
     let broker = Broker::start();
     let mut weir = broker.worker().started();

@@ -190,6 +190,7 @@ impl Leader {
     /// Stores a draft, and returns it as a step's output.
     fn draft(&mut self, id: Id, path: &Name, call: &Call) -> Result<Json, Broken> {
         let run = self.run(id)?;
+        let doubted_since = self.doubt(run.since()).map(|_| run.since());
         let (draft_id, tenant, agent) = (self.next_id(), run.tenant.clone(), run.agent.clone());
         let draft = Draft {
             id: draft_id,
@@ -202,6 +203,7 @@ impl Leader {
             args: call.args.clone(),
             status: DraftStatus::Pending,
             created_at: self.now,
+            doubted_since,
             settled_by: None,
             sent_run_id: None,
         };

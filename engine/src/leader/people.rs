@@ -222,11 +222,12 @@ impl Leader {
             Json::small(&json!({"kind": "draft", "draft_id": id, "sent_by": draft.settled_by})),
             args.clone(),
         )?;
+        let since = draft.doubted_since.unwrap_or(draft.created_at);
         let extra = OriginExtra {
             guarded_by: Some(origin.definition),
             source: self.unstored(&definition),
             sent_by: draft.settled_by.clone(),
-            ..*self.inherit(Provenance { since: draft.created_at, ..self.cause.provenance }).unwrap_or_default()
+            ..*self.inherit(Provenance { since, ..self.cause.provenance }).unwrap_or_default()
         };
         self.check_capacity(None)?;
         self.reopen(&draft.agent_id)?;

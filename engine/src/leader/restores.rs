@@ -15,7 +15,7 @@ pub(super) fn unresolved(what: &str) -> StepEvent {
 
 impl Leader {
     /// The time of the restore, if work that was owed `since` then is in doubt.
-    fn doubt(&self, since: Time) -> Option<Time> {
+    pub(super) fn doubt(&self, since: Time) -> Option<Time> {
         self.state.live.clock.doubts_before.filter(|restored_at| since < *restored_at)
     }
 

@@ -1,4 +1,4 @@
-//! A log recorded in format 1, with the events that it held. If this fails, the stored types have changed.
+//! A log recorded in format 2, with the events that it held. If this fails, the stored types have changed.
 //!
 //! To record it anew, which is right only while no release has the format: `WEIR_RECORD=1 cargo test recorded_log`.
 
@@ -36,7 +36,7 @@ fn record(frames_path: &Path, events_path: &Path) {
 #[test]
 fn a_recorded_log_still_opens_whole() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
-    let (frames_path, events_path) = (fixtures.join("format-1.frames"), fixtures.join("format-1.jsonl"));
+    let (frames_path, events_path) = (fixtures.join("format-2.frames"), fixtures.join("format-2.jsonl"));
     if std::env::var_os("WEIR_RECORD").is_some() {
         record(&frames_path, &events_path);
     }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use weir_engine::State;
 use weir_engine::command::Command;
-use weir_schemas::log::Resolution;
-use weir_schemas::{Id, Json};
+use weir_schemas::log::{Event, Resolution};
+use weir_schemas::{Id, Json, Time};
 
 use crate::world::*;
 
@@ -77,6 +77,34 @@ fn doubt_passes_to_children_triggered_runs_and_overdue_slots_but_not_to_new_work
     world.run(payer(json!({})));
     world.pass("31m");
     assert_eq!(world.calls.len(), 2);
+}
+
+#[test]
+fn a_run_is_in_doubt_even_if_a_fast_clock_dated_it_after_the_restore() {
+    let mut world = World::new();
+    let run = world.run(payer(json!({"steps": [nap(), call("write", "pay")]})));
+    world.restore_from(Time(world.now.0 - 7_200_000), "1h");
+    resume(&mut world, false);
+    assert!(world.calls.is_empty());
+    assert_eq!(world.trace(run)["waiting_for"][0]["error"]["code"], "restored");
+}
+
+#[test]
+fn sending_a_draft_that_a_restored_run_made_asks_first() {
+    let mut world = World::new();
+    let drafter = json!({"guards": grant("pay", "draft_only"), "steps": [nap(), call("write", "pay")]});
+    world.run(drafter.clone());
+    world.restore("1h");
+    resume(&mut world, false);
+    world.run(drafter);
+    world.pass("2m");
+    let made = |event: &Event| if let Event::DraftCreated(draft) = event { Some(draft.id) } else { None };
+    let drafts: Vec<Id> = world.events().filter_map(made).collect();
+    for (index, calls) in [0, 1].into_iter().enumerate() {
+        world.send(Command::SendDraft { draft: drafts[index], args: None }).unwrap();
+        assert_eq!(world.calls.len(), calls);
+    }
+    assert_eq!(world.of_runs("/waiting_for/0/error/code")[2], "restored");
 }
 
 #[test]

@@ -174,10 +174,16 @@ impl World {
 
     /// The log so far is a backup, which is restored `downtime` later.
     pub fn restore(&mut self, downtime: &str) {
+        self.restore_from(self.now, downtime);
+    }
+
+    /// `made_at` is by the clock, which log time may be ahead of.
+    pub fn restore_from(&mut self, made_at: Time, downtime: &str) {
         let mut state = State::restore(&*self.disk);
         let mut head = Head { position: state.live.clock.position, ..Head::default() };
         let mut chain = ChainReader::after(head);
-        let frame = head.restore(Digest::default(), self.now, self.now.plus(parse_duration_ms(downtime).unwrap()));
+        let times = [made_at, state.live.clock.time];
+        let frame = head.restore(Digest::default(), times, made_at.plus(parse_duration_ms(downtime).unwrap()));
         let commit = chain.read(1, &frame.unwrap()).unwrap().unwrap();
         let entries: Vec<Entry> = commit.into_iter().map(|(entry, _)| entry).collect();
         entries.iter().for_each(|entry| state.apply(entry));

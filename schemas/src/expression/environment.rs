@@ -80,6 +80,15 @@ pub fn without_constant_products(text: &str, is_expression: bool) -> Cow<'_, str
     Cow::Owned(rewritten + &text[copied..])
 }
 
+/// Jinja looks for a constant at each link of a chain of these, which takes time as the square of its length.
+pub fn count_operators(text: &str, is_expression: bool) -> usize {
+    use Token::*;
+    let tokens = tokenize(text, is_expression, SyntaxConfig::default()).map_while(Result::ok).map(|(token, _)| token);
+    tokens
+        .filter(|it| matches!(it, Plus | Minus | Mul | Div | FloorDiv | Pow | Mod | Tilde | Ident("and" | "or")))
+        .count()
+}
+
 fn print(output: &mut Output, value: &Value, escaping: Escaping, most_bytes: usize) -> Result<(), Error> {
     let text = match value.kind() {
         ValueKind::None | ValueKind::Undefined => Cow::Borrowed(""),

@@ -9,7 +9,7 @@ pub use minijinja::Value;
 use serde_json::json;
 
 pub use self::environment::URL_RESERVED;
-use self::environment::without_constant_products;
+use self::environment::{count_operators, without_constant_products};
 pub use self::needs::Needs;
 use crate::names::excerpt;
 use crate::reader::Node;
@@ -78,8 +78,8 @@ impl Source {
     }
 }
 
-/// With these two, and without `namespace`, how deep a value can nest follows from the length of the source.
-fn check_source(text: &str) -> Result<(), String> {
+/// With the first two, and without `namespace`, how deep a value can nest follows from the length of the source.
+fn check_source(text: &str, is_expression: bool) -> Result<(), String> {
     let ends_recursive = |before: &str| before.trim_end_matches(['-', '+']).trim_end().ends_with("recursive");
     if text.len() > limits::JINJA_BYTES {
         Err(format!(
@@ -88,6 +88,8 @@ fn check_source(text: &str) -> Result<(), String> {
         ))
     } else if text.match_indices("%}").any(|(at, _)| ends_recursive(&text[..at])) {
         Err("a loop cannot be `recursive`".to_owned())
+    } else if text.len() > limits::JINJA_OPERATORS && count_operators(text, is_expression) > limits::JINJA_OPERATORS {
+        Err(format!("has more than {} operators; work out a part in a `set` step", limits::JINJA_OPERATORS))
     } else {
         Ok(())
     }
@@ -120,7 +122,7 @@ impl Expression {
     }
 
     fn compile(text: &str, path: &str, needs: &mut Needs) -> Result<Expression, String> {
-        check_source(text)?;
+        check_source(text, true)?;
         let compile = |text: &str| {
             Ok(environment::plain(Budget::Small)
                 .compile_expression(&without_constant_products(text, true))?
@@ -190,7 +192,7 @@ pub enum Escaping {
 
 impl Text {
     pub fn compile(text: &str, path: &str, needs: &mut Needs) -> Result<Text, String> {
-        check_source(text)?;
+        check_source(text, false)?;
         let compile = |text: &str| {
             Ok(environment::plain(Budget::Small)
                 .template_from_str(&without_constant_products(text, false))?

@@ -194,6 +194,8 @@ pub struct Draft {
     pub args: Json,
     pub status: DraftStatus,
     pub created_at: Time,
+    /// After a restore: since when its run may already have made it.
+    pub doubted_since: Option<Time>,
     pub settled_by: Option<Name>,
     pub sent_run_id: Option<Id>,
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{DecodeError, Entry, Note, encode_into};
 use crate::{Digest, Id};
 
-pub const FORMAT_VERSION: u16 = 1;
+pub const FORMAT_VERSION: u16 = 2;
 
 /// Half of NATS's default `max_payload`.
 pub const FRAME_BODY_BYTES: usize = 512 << 10;
@@ -22,6 +22,20 @@ struct Header {
     first_position: u64,
     previous: Digest,
     continues: bool,
+}
+
+impl Header {
+    fn read(frame: &[u8]) -> Result<(Header, &[u8]), Corruption> {
+        match postcard::take_from_bytes::<u16>(frame)?.0 {
+            FORMAT_VERSION => Ok(postcard::take_from_bytes(frame)?),
+            version => Err(Corruption::Version(version)),
+        }
+    }
+}
+
+/// A restored log's frames have another id than those of its backup.
+pub fn log_id_of(frame: &[u8]) -> Result<Digest, Corruption> {
+    Ok(Header::read(frame)?.0.log_id)
 }
 
 /// The end of the log's last frame, which the next must match.
@@ -60,7 +74,7 @@ impl Head {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Corruption {
-    #[error("it has format {0}, and this weir reads format {FORMAT_VERSION}; run a newer weir")]
+    #[error("it has format {0}, and this weir reads format {FORMAT_VERSION}; run the version that wrote it")]
     Version(u16),
     #[error("it cannot be decoded: {0}")]
     Undecodable(#[from] DecodeError),
@@ -88,11 +102,7 @@ impl ChainReader {
 
     /// `None` while the commit goes on in the next frame.
     pub fn read(&mut self, sequence: u64, frame: &[u8]) -> Result<Option<Vec<(Entry, usize)>>, Corruption> {
-        let version = postcard::take_from_bytes::<u16>(frame)?.0;
-        if version != FORMAT_VERSION {
-            return Err(Corruption::Version(version));
-        }
-        let (header, part) = postcard::take_from_bytes::<Header>(frame)?;
+        let (header, part) = Header::read(frame)?;
         let expected = self.head.position + 1;
         let is_restore = || matches!(postcard::from_bytes(part), Ok(Entry::Note(Note::Skipped { .. })));
         if self.head.sequence > 0 && header.log_id != self.head.log_id && !is_restore() {
@@ -168,12 +178,12 @@ mod tests {
         let (mut backup, made_at) = (Head { epoch: 1, ..Head::default() }, Time(1_800_000_000_000));
         let frames = commit(&mut backup, 3);
         let (mut first, mut second) = (backup, backup);
-        let restored = vec![first.restore(Digest([1; 16]), made_at, made_at.plus(1)).unwrap()];
+        let restored = vec![first.restore(Digest([1; 16]), [made_at; 2], made_at.plus(1)).unwrap()];
         let log = [frames, restored, commit(&mut first, 100)].concat();
         assert_eq!(read_all(&log), Ok((105, first)));
-        second.restore(Digest([2; 16]), made_at, made_at.plus(2)).unwrap();
+        second.restore(Digest([2; 16]), [made_at; 2], made_at.plus(2)).unwrap();
         assert!(second.position > first.position && first.log_id != backup.log_id);
-        assert_eq!(backup.restore(Digest([3; 16]), made_at, Time(made_at.0 - 1)), None);
+        assert_eq!(backup.restore(Digest([3; 16]), [made_at; 2], Time(made_at.0 - 1)), None);
     }
 
     #[test]

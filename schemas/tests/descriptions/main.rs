@@ -61,7 +61,7 @@ fn the_schemas_are_fresh() {
 
 #[test]
 fn recorded_events_meet_their_schema_and_spoilt_ones_do_not() {
-    let (validator, recorded) = (validator("event"), in_crate("../engine/tests/fixtures/format-1.jsonl"));
+    let (validator, recorded) = (validator("event"), in_crate("../engine/tests/fixtures/format-2.jsonl"));
     let recorded = fs::read_to_string(recorded).unwrap();
     assert!(recorded.lines().count() > 100);
     for line in recorded.lines() {

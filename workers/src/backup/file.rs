@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use weir_schemas::log::{ChainReader, Entry, decode, encode};
+use weir_schemas::log::{ChainReader, Entry, Note, Record, decode, encode};
 use weir_schemas::object::inner_objects;
 use weir_schemas::{Digest, Time};
 
@@ -72,6 +72,7 @@ pub struct Reader {
     pub summary: Summary,
     pub secret: [u8; 32],
     pub chain: ChainReader,
+    pub log_time: Time,
     file: BufReader<File>,
     hash: Digest,
 }
@@ -84,8 +85,8 @@ pub fn check_file(path: &Path) -> Result<Summary> {
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Reader> {
-        let (file, (summary, secret, chain, hash)) = (BufReader::new(File::open(path)?), Default::default());
-        let mut reader = Reader { summary, secret, chain, file, hash };
+        let (file, (summary, secret, chain, log_time, hash)) = (BufReader::new(File::open(path)?), Default::default());
+        let mut reader = Reader { summary, secret, chain, log_time, file, hash };
         ensure!(FIRST_WORDS.as_bytes().starts_with(&reader.some(FIRST_WORDS.len())?), "it is not a backup of weir");
         ensure!(reader.exactly(FORMAT.len())? == FORMAT.as_bytes(), "it is damaged, or a newer weir made it");
         match reader.part()? {
@@ -105,8 +106,12 @@ impl Reader {
                 summary.frames += 1;
                 let entries = self.chain.read(summary.frames, frame);
                 let entries = entries.with_context(|| format!("its frame {} is unusable", summary.frames))?;
-                summary.events +=
-                    entries.iter().flatten().filter(|(it, _)| matches!(it, Entry::Record(_))).count() as u64;
+                for (entry, _) in entries.iter().flatten() {
+                    summary.events += u64::from(matches!(entry, Entry::Record(_)));
+                    if let Entry::Record(Record { time, .. }) | Entry::Note(Note::Elected { time, .. }) = entry {
+                        self.log_time = self.log_time.max(*time);
+                    }
+                }
             }
             Part::Object { name, bytes } => {
                 ensure!(inner_objects(name, bytes).is_some(), "its object {name} is not what its name says");

@@ -55,7 +55,8 @@ async fn write(path: &Path, account: &Account, progress: impl Fn(u64)) -> Result
         progress(reader.summary.bytes);
     }
     let mut head = reader.chain.head;
-    let frame = head.restore(Digest(random()), reader.summary.made_at, now()).context(CLOCK_BEHIND)?;
+    let frame =
+        head.restore(Digest(random()), [reader.summary.made_at, reader.log_time], now()).context(CLOCK_BEHIND)?;
     append(head.sequence, frame.into()).await?;
     secret::finish_restore(account, reader.secret).await
 }

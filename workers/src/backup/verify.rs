@@ -51,8 +51,12 @@ impl Worker {
         let (mut audit, mut findings) = (block_in_place(|| Audit::begin(views)).map_err(failed)?, Findings::default());
         match self.check_log(&mut audit, &mut findings).await {
             Err(error) if error.is::<Unanswered>() => return Err(Refusal::unavailable(error.to_string())),
+            Err(error) if error.is::<fjall::Error>() => return Err(failed(error)),
             Err(error) => findings.add("log", format!("{error:#}")),
-            Ok(()) => block_in_place(|| audit.differences()).into_iter().for_each(|found| findings.add("views", found)),
+            Ok(()) => {
+                let differences = block_in_place(|| audit.differences()).map_err(|error| failed(error.into()))?;
+                differences.into_iter().for_each(|found| findings.add("views", found));
+            }
         }
         Ok(findings)
     }
@@ -68,7 +72,7 @@ impl Worker {
             let Some(entries) = entries else { continue };
             findings.events += entries.iter().filter(|(entry, _)| matches!(entry, Entry::Record(_))).count() as u64;
             if audit.take(walk.chain.head, entries) {
-                block_in_place(|| audit.write());
+                block_in_place(|| audit.write())?;
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ mod tending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::{Message, Request};
+use async_nats::Message;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weir_engine::command::LaunchNews;
@@ -26,7 +26,7 @@ pub use self::host::HostConfig;
 use crate::Worker;
 use crate::jetstream::{Access, Account, Objects};
 use crate::leadership::COMMAND_PATIENCE;
-use crate::peers::{pack, unpack};
+use crate::peers::{self, unpack};
 
 const DESK: &str = "desk";
 
@@ -112,18 +112,15 @@ impl Link {
         question: &impl Serialize,
         patience: Duration,
     ) -> Option<Result<T, Refusal>> {
-        let request = Request::new().payload(pack(&self.objects, question).await.into()).timeout(Some(patience));
         let reply = tokio::select! {
-            reply = self.account.client.send_request(subject, request) => reply.ok()?,
+            reply = peers::request((&self.account.client, &self.objects), subject, question, patience) => reply.ok()?,
             () = self.account.disconnected() => return None,
         };
         unpack(&self.objects, &reply.payload).await
     }
 
     async fn reply(&self, request: &Message, answer: Result<impl Serialize, Refusal>) {
-        if let Some(subject) = request.reply.clone() {
-            drop(self.account.client.publish(subject, pack(&self.objects, &answer).await.into()).await);
-        }
+        peers::reply((&self.account.client, &self.objects), request, &answer).await;
     }
 
     /// Asks until a leader answers.

@@ -86,8 +86,12 @@ impl Objects {
     /// Takes an object that was only on its way from one worker to another.
     pub async fn take(&self, name: &str) -> Option<Vec<u8>> {
         let bytes = self.get(name).await;
-        drop(self.store.delete(name).await);
+        self.discard(name).await;
         bytes
+    }
+
+    pub async fn discard(&self, name: &str) {
+        drop(self.store.delete(name).await);
     }
 
     async fn get(&self, name: &str) -> Option<Vec<u8>> {

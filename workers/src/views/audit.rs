@@ -86,16 +86,16 @@ impl Audit {
         self.unwritten_bytes >= BATCH_BYTES || head == self.end
     }
 
-    pub fn write(&mut self) {
-        self.remade.write(&self.unwritten);
-        let records = self.unwritten.drain(..).flat_map(|commit| commit.records);
-        records.for_each(|logged| self.reindexing.take(&logged));
+    pub fn write(&mut self) -> fjall::Result<()> {
+        self.remade.write(&self.unwritten)?;
         self.unwritten_bytes = 0;
+        let mut records = self.unwritten.drain(..).flat_map(|commit| commit.records);
+        records.try_for_each(|logged| self.reindexing.take(&logged))
     }
 
     /// Once it has taken every commit up to its end.
-    pub fn differences(mut self) -> Vec<String> {
-        let (index, [events, rows, lists]) = (self.reindexing.finish(), &self.found);
+    pub fn differences(mut self) -> fjall::Result<Vec<String>> {
+        let (index, [events, rows, lists]) = (self.reindexing.finish()?, &self.found);
         let (found, right, remade) = (&self.snapshot, &self.remade.database.snapshot(), &self.remade);
         let (before_index, after_index) = (..INDEX_KEYS.start, INDEX_KEYS.end..);
         let (number, name) = (
@@ -112,7 +112,7 @@ impl Audit {
         };
         let (row, entry) =
             (|key: &[u8]| format!("the row {}", name(key)), |key: &[u8]| format!("the index entry {}", name(key)));
-        [
+        let differences = [
             compare(pairs(found.iter(events)), pairs(right.iter(&remade.events)), events_at),
             compare(pairs(found.iter(rows)), pairs(right.iter(&remade.rows)), row),
             compare(
@@ -126,8 +126,8 @@ impl Audit {
                 pairs(right.range(&remade.lists, after_index)),
                 entry,
             ),
-        ]
-        .concat()
+        ];
+        Ok(differences.concat())
     }
 }
 

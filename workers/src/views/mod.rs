@@ -40,7 +40,7 @@ pub use self::tallies::INTERVALS_MS;
 pub use self::workspace::{Activity, Known, Query, Side};
 
 /// Raise it when anything stored here changes shape: views of another version are rebuilt.
-const VIEW_VERSION: u32 = 5;
+const VIEW_VERSION: u32 = 6;
 /// Sorts after every engine row.
 const MARK_KEY: &[u8] = b"\xffmark";
 const CACHE_BYTES: u64 = 16 << 20;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use anyhow::{Context, Result, anyhow};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 use weir_engine::rows::{Bytes, Row, RowChange};
@@ -40,7 +41,7 @@ pub struct Projector {
     backlog: Arc<(Mutex<Backlog>, Condvar)>,
     /// The sequence of the last frame that the views have.
     pub reached: watch::Receiver<u64>,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    thread: Mutex<Option<JoinHandle<Result<()>>>>,
 }
 
 impl Projector {
@@ -50,9 +51,11 @@ impl Projector {
         let shared = backlog.clone();
         let thread = std::thread::Builder::new().name("projector".to_owned()).spawn(move || {
             while let Some(commits) = next_batch(&shared) {
-                let head = views.write(&commits);
-                on_reached.send_replace(head.sequence);
+                let remedy =
+                    || format!("cannot write the views in {}; see that its disk has room", views.path.display());
+                on_reached.send_replace(views.write(&commits).with_context(remedy)?.sequence);
             }
+            Ok(())
         })?;
         Ok(Projector { backlog, reached, thread: Mutex::new(Some(thread)) })
     }
@@ -76,15 +79,19 @@ impl Projector {
         if *self.reached.borrow() < sequence {
             self.backlog.0.lock().is_wanted = true;
             self.backlog.1.notify_one();
-            self.reached.clone().wait_for(|reached| *reached >= sequence).await.expect("the projector has stopped");
+            if self.reached.clone().wait_for(|reached| *reached >= sequence).await.is_err() {
+                // The views will never have it, and the worker is ending.
+                std::future::pending().await
+            }
         }
     }
 
     /// Writes what is left, and ends the thread.
-    pub fn close(&self) {
+    pub fn close(&self) -> Result<()> {
         self.backlog.0.lock().is_closed = true;
         self.backlog.1.notify_one();
-        drop(self.thread.lock().take().map(JoinHandle::join));
+        let thread = self.thread.lock().take();
+        thread.map_or(Ok(()), |thread| thread.join().map_err(|_| anyhow!("the projector crashed")).flatten())
     }
 }
 
@@ -102,7 +109,7 @@ fn next_batch((backlog, wake): &(Mutex<Backlog>, Condvar)) -> Option<Vec<Commit>
 
 impl Views {
     /// One atomic batch. A reader may see it half applied, so what is pointed at goes in before what points.
-    pub(super) fn write(&self, commits: &[Commit]) -> Head {
+    pub(super) fn write(&self, commits: &[Commit]) -> fjall::Result<Head> {
         let mut batch = self.database.batch();
         let records: Vec<&Logged> = commits.iter().flat_map(|commit| &commit.records).map(|logged| &**logged).collect();
         for chunk in records.chunk_by(|a, b| a.position / CHUNK_RECORDS == b.position / CHUNK_RECORDS) {
@@ -141,12 +148,12 @@ impl Views {
 
         let head = commits[commits.len() - 1].head;
         batch.insert(&self.rows, MARK_KEY, encode(&(VIEW_VERSION, head)));
-        stored(batch.commit());
+        batch.commit()?;
         let (ended, others): (Vec<_>, Vec<_>) =
             rows.into_iter().partition(|(row, _)| matches!(row, Row::EndedAgent(_)));
         let mut live = self.live.write();
         ended.into_iter().chain(others).for_each(|(row, value)| live.change(row, value.map(|value| &value[..])));
-        head
+        Ok(head)
     }
 
     fn write_chunk(&self, batch: &mut fjall::OwnedWriteBatch, records: &[&Logged]) {

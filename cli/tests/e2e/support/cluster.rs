@@ -52,6 +52,10 @@ impl Cluster {
         Nats::connect(&self.url(account))
     }
 
+    pub fn connect_to(&self, broker: usize, account: &str) -> Nats {
+        self.brokers[broker].connect(account)
+    }
+
     /// A worker for this cluster, not yet started.
     pub fn worker(&self) -> Weir {
         worker_at(&self.url("private"), &self.url("public"))

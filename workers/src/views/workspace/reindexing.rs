@@ -10,7 +10,7 @@ use weir_schemas::log::decode;
 use super::index::{Indexed, Span};
 use super::{KEY_MARK, Key, Still};
 use crate::Logged;
-use crate::views::{Views, stored};
+use crate::views::Views;
 
 /// From [`Key::Filling`] to before [`Key::Outstanding`].
 pub const INDEX_KEYS: Range<[u8; 2]> = [KEY_MARK, 0]..[KEY_MARK, 7];
@@ -37,24 +37,25 @@ impl Reindexing {
         Ok(Reindexing { database: remade.database.clone(), index, starts, group: Vec::new() })
     }
 
-    pub fn take(&mut self, logged: &Logged) {
+    pub fn take(&mut self, logged: &Logged) -> fjall::Result<()> {
         if self.starts.contains(&logged.position) || self.group.len() >= MOST_MESSAGES {
-            self.write();
+            self.write()?;
         }
         self.group.extend(Indexed::of(logged.position, &logged.record));
+        Ok(())
     }
 
-    pub fn finish(&mut self) -> Keyspace {
-        self.write();
-        self.index.clone()
+    pub fn finish(&mut self) -> fjall::Result<Keyspace> {
+        self.write().map(|()| self.index.clone())
     }
 
-    fn write(&mut self) {
+    fn write(&mut self) -> fjall::Result<()> {
         if !self.group.is_empty() {
             let (still, mut batch) =
                 (Still { snapshot: self.database.snapshot(), lists: self.index.clone() }, self.database.batch());
             still.add(&mut batch, std::mem::take(&mut self.group));
-            stored(batch.commit());
+            batch.commit()?;
         }
+        Ok(())
     }
 }
