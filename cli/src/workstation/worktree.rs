@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use super::{Assembly, Plan, files, ledger};
 use crate::{output, random};
@@ -67,7 +68,7 @@ impl Worktree {
             run(git.env("GIT_INDEX_FILE", &index).arg("--literal-pathspecs").args(arguments))
         };
         with_index(&["read-tree", &self.commit])?;
-        // All that a platform reads is hidden or Markdown, and so is what a link among those is likely to lead to.
+        // All that a platform reads is hidden or Markdown.
         let listed = with_index(&["ls-files", "-z"])?;
         let is_read = |path: &&str| {
             let top = Path::new(path).strip_prefix(&self.prefix).ok().and_then(|path| path.iter().next()?.to_str());
@@ -76,6 +77,10 @@ impl Worktree {
         let (prefix, wanted) = (format!("--prefix={}/", tree.display()), listed.split('\0').filter(is_read));
         for paths in wanted.collect::<Vec<_>>().chunks(500) {
             with_index(&[&["checkout-index", &prefix, "--"], paths].concat())?;
+        }
+        // A link among those may lead anywhere in the commit.
+        if WalkDir::new(&tree).into_iter().flatten().any(|entry| !entry.path().exists()) {
+            with_index(&["checkout-index", &prefix, "--all", "--force"])?;
         }
         fs::create_dir_all(tree.join(&self.prefix))?;
         Plan::preview(&tree.join(&self.prefix), assembly)
@@ -124,6 +129,14 @@ impl Worktree {
             if !status.is_empty() || inside(&["ls-files", "-v", "-z"])?.split_terminator('\0').any(is_hidden) {
                 bail!("it has files that are not committed");
             }
+        }
+        // git's record outlasts a folder that was deleted. `prune` would take other worktrees' records too.
+        let (records, title) =
+            (in_repository(&["worktree", "list", "--porcelain"])?, format!("worktree {}\n", path.display()));
+        let record = records.split("\n\n").find(|record| record.starts_with(&title));
+        if path.exists() || record.is_some() {
+            let is_astray = |record: &str| record.contains("\ndetached") && !record.contains(&self.commit);
+            ensure!(!record.is_some_and(is_astray), "it has been at other commits");
             run(git(&self.repository).args(["worktree", "remove"]).arg(&path))?;
         }
         if !tip.is_empty() {

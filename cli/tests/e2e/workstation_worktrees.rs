@@ -113,3 +113,32 @@ fn a_worktree_that_cannot_be_made_or_assembled_leaves_nothing() {
     assert_shows(&desk.run(&["spawn", "triage", "--worktree", "--yes"]).exits(1).stderr, &[".mcp.json"]);
     assert_eq!((desk.files(), git(&desk, &desk.project, &["branch"])), before);
 }
+
+#[test]
+#[ignore = "needs git"]
+fn a_dry_run_follows_committed_links() {
+    let desk = in_repository();
+    desk.write("docs/agents.md", "Linked.\n");
+    std::fs::remove_file(desk.project.join("AGENTS.md")).unwrap();
+    std::os::unix::fs::symlink("docs/agents.md", desk.project.join("AGENTS.md")).unwrap();
+    git(&desk, &desk.project, &["add", "."]);
+    git(&desk, &desk.project, &["commit", "-qm", "Link it"]);
+    let shown = desk.run(&["spawn", "triage", "--worktree", "--dry"]).exits(0).stdout;
+    assert_shows(&shown, &["~ update docs/agents.md", "   Linked.\n"]);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_deleted_worktree_loses_its_record_and_no_other_does() {
+    let desk = in_repository();
+    git(&desk, &desk.project, &["worktree", "add", "-q", "../unplugged"]);
+    std::fs::remove_dir_all(desk.weir.path("unplugged")).unwrap();
+    let state = || [&["worktree", "list"][..], &["branch"]].map(|arguments| git(&desk, &desk.project, arguments));
+    let before = state();
+    for levels_up in [0, 1] {
+        let (agent, path, _) = spawn(&desk, "");
+        std::fs::remove_dir_all(path.ancestors().nth(levels_up).unwrap()).unwrap();
+        desk.stop(&agent);
+        assert_eq!(state(), before);
+    }
+}
