@@ -19,7 +19,7 @@ use self::daemon::Daemon;
 use crate::launch::Exit;
 use crate::rest::{self, Api, PATIENCE, passing};
 use crate::sandbox::files::{ARCHIVE, Layout};
-use crate::sandbox::{Sandbox, is_past, timed_out};
+use crate::sandbox::{Sandbox, check_command, is_past, timed_out};
 use crate::{Attempt, Fault, Launch, Launcher, Place, Started};
 
 const KEY_HEADER: &str = "open-sandbox-api-key";
@@ -160,6 +160,7 @@ impl Launcher for OpenSandboxes {
             if launch.has_started || place.path(COMMAND_FILE).exists() {
                 return command_of(place).map(|_| Started::default()).ok_or_else(|| Fault::lost("command"));
             }
+            check_command(&sandbox.command_without_terminal)?;
             let vault = requests::vault(sandbox)?;
             place.settle_layout(Layout { is_mounted: false, has_terminal: false, deadline: sandbox.deadline })?;
             if sandbox.awaits_upload {

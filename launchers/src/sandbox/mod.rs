@@ -96,6 +96,14 @@ pub(crate) fn timed_out() -> Fault {
     Fault::Final(Failure::new("timeout", "it was stopped at its `timeout`"))
 }
 
+/// A command is empty if the agent would have nothing to do.
+pub(crate) fn check_command(command: &[String]) -> Result<(), Fault> {
+    match command {
+        [] => Err(Fault::failed("its sandbox has no terminal to take a task on; give --task, or define a `command`")),
+        _ => Ok(()),
+    }
+}
+
 pub struct Sandboxes {
     containers: Arc<Containers>,
     sessions: Mutex<HashMap<Name, Session>>,
@@ -252,6 +260,7 @@ impl Launcher for Sandboxes {
         Box::pin(async move {
             let (place, containers) = (&launch.place, &self.containers);
             let sandbox = launch.sandbox.as_ref().ok_or_else(|| Fault::lost("definition"))?;
+            check_command(&sandbox.command)?;
             let (is_mounted, has_terminal) = (sandbox.project().is_some(), sandbox.terminal.is_some());
             let layout = place.settle_layout(Layout { is_mounted, has_terminal, deadline: sandbox.deadline })?;
             let mut found = containers.inspect(place).await?;

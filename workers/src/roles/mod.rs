@@ -134,6 +134,13 @@ impl Entitlement<'_> {
     /// An admin can already have a tool read any of the server's variables, so needs no table for one.
     fn source(&self, name: &Name) -> Result<Source, Refusal> {
         let configured = self.roles.sources.get(name).cloned();
+        if self.is_admin()
+            && configured.is_none()
+            && let Some((bound, _)) = self.roles.sources.iter().find(|(_, source)| source.binds(name))
+        {
+            let detail = format!("{name} holds the secret {bound}, which stays outside a sandbox; ask for {bound}");
+            return Err(Refusal::new(403, "secret_not_granted", detail));
+        }
         let source = match self.is_admin() {
             true => configured.or_else(|| (!is_reserved(name)).then(|| Source::variable(name))),
             false => configured.filter(|_| self.grants.is_some_and(|grants| grants.secrets.contains(name))),

@@ -67,6 +67,11 @@ impl Source {
         Source { store: Store::Variable(name.to_owned()), hosts: Vec::new() }
     }
 
+    /// Whether it binds this variable's value to hosts.
+    pub fn binds(&self, variable: &str) -> bool {
+        !self.hosts.is_empty() && matches!(&self.store, Store::Variable(own) if own == variable)
+    }
+
     pub fn file(&self) -> Option<&Path> {
         if let Store::File(path) = &self.store { Some(path) } else { None }
     }
