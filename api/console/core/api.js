@@ -8,11 +8,10 @@ const PAGE_ITEMS = 50;
 /** A refusal by the server, or the lack of any answer (status 0). */
 export class Problem extends Error {
   /** @param {number} status @param {string} detail @param {{path: string, message: string}[]} [faults] */
-  constructor(status, detail, faults = [], code = "") {
+  constructor(status, detail, faults = []) {
     super(detail);
     this.status = status;
     this.faults = faults;
-    this.code = code;
   }
 }
 
@@ -47,12 +46,7 @@ export async function request(method, route, { body, headers, signal } = {}) {
   });
   if (response.ok) return response;
   const refusal = await response.json().catch(() => ({}));
-  throw new Problem(
-    response.status,
-    refusal.detail ?? `the server answered ${response.status}`,
-    refusal.errors,
-    refusal.code,
-  );
+  throw new Problem(response.status, refusal.detail ?? `the server answered ${response.status}`, refusal.errors);
 }
 
 /** @param {string} route @param {Query} [query] @returns {Promise<any>} */
@@ -65,23 +59,9 @@ export function find(route, query) {
   return get(route, query).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 }
 
-/** @type {Map<string, string>} The idempotency key of each write that has had no definite answer, for its repeat. */
-const unanswered = new Map();
-
 /** @param {string} route @param {unknown} [body] @param {Record<string, string>} [headers] @returns {Promise<any>} */
 export async function post(route, body = {}, headers = {}) {
-  const write = JSON.stringify([route, body, headers]);
-  const key = unanswered.get(write) ?? randomId();
-  unanswered.set(write, key);
-  try {
-    const text = await (await request("POST", route, { body, headers: { ...headers, "idempotency-key": key } })).text();
-    unanswered.delete(write);
-    return parseJson(text);
-  } catch (problem) {
-    // A 503 may have taken effect, and so may what only a proxy answered, with no code of weir's.
-    if (problem instanceof Problem && problem.code && problem.status !== 503) unanswered.delete(write);
-    throw problem;
-  }
+  return parseJson(await (await request("POST", route, { body, headers })).text());
 }
 
 /** `crypto.randomUUID` is missing over plain HTTP. */

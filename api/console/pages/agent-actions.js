@@ -19,14 +19,14 @@ export function agentButtons({ id, name, status, ir, workstation }) {
   const start = () =>
     ask(
       { title: `Run ${name}`, content: jsonField("Input", "input", "{}"), verb: "Start the run" },
-      async ({ input }) => {
-        go(path`#/runs/${(await post(`${route}/runs`, { input: typedJson("Input", input) })).id}`);
+      async ({ input }, once) => {
+        go(path`#/runs/${(await post(`${route}/runs`, { input: typedJson("Input", input) }, once)).id}`);
       },
     );
   const dryRun = () => attempt(async () => tell(`Dry run of ${name}`, predictionView(await post(`${route}/dry-run`))));
   const test = () =>
-    ask({ title: `Test run of ${name}`, content: testRunFields(), verb: "Start the test" }, (values) =>
-      testRun(id, values),
+    ask({ title: `Test run of ${name}`, content: testRunFields(), verb: "Start the test" }, (values, once) =>
+      testRun(id, values, once),
     );
   const revoke = () => {
     const content = h(

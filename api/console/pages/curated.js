@@ -63,7 +63,7 @@ export function curatedPage([id]) {
 
   /** @param {Curated} curated */
   function setupForm(curated) {
-    const onsubmit = setup.handler(async (values) => {
+    const onsubmit = setup.handler(async (values, once) => {
       const [params, headers] = [
         readParameters(curated, values),
         { "x-tenant-id": values.tenant?.trim() || me.tenant_id },
@@ -71,7 +71,9 @@ export function curatedPage([id]) {
       known.prediction = await post("/v1/agents/dry-run", { template: id, params }, headers);
       if (values.choice !== "install") return;
       known.tested = null;
-      amend({ agent: (await post("/v1/agents/from-template", { template_id: id, params }, headers)).id });
+      amend({
+        agent: (await post("/v1/agents/from-template", { template_id: id, params }, { ...headers, ...once })).id,
+      });
     });
     const buttons = [
       setup.button("Dry run"),
@@ -90,7 +92,7 @@ export function curatedPage([id]) {
   function testForm() {
     const agent = query("agent");
     if (!agent) return empty("Install it first", "A test run makes its reads, and only proposes its writes.");
-    const onsubmit = test.handler(async (values) => (known.tested = await testRun(agent, values)));
+    const onsubmit = test.handler(async (values, once) => (known.tested = await testRun(agent, values, once)));
     return h(
       "form.padded",
       { onsubmit },

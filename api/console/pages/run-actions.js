@@ -65,11 +65,9 @@ function fork(run, agent) {
     textField("From step", "step", { value: likely, required: true, class: "mono" }),
     programEditor(agent),
   ];
-  ask({ title: "Fork this run", content, verb: "Fork" }, async (values) => {
-    const forked = await post(path`/v1/runs/${run.id}/fork`, {
-      from_step: values.step.trim(),
-      ir: editedProgram(values),
-    });
+  ask({ title: "Fork this run", content, verb: "Fork" }, async (values, once) => {
+    const body = { from_step: values.step.trim(), ir: editedProgram(values) };
+    const forked = await post(path`/v1/runs/${run.id}/fork`, body, once);
     go(path`#/runs/${forked.id}`);
   });
 }
@@ -77,8 +75,8 @@ function fork(run, agent) {
 /** @param {Run} run */
 function cancel(run) {
   const content = h("p", null, "This also cancels every run that it spawned. A call under way is not recalled.");
-  ask({ title: "Cancel this run?", content, verb: "Cancel the run", isDangerous: true }, () =>
-    post(path`/v1/runs/${run.id}/cancel`).then(() => toast("Cancelled")),
+  ask({ title: "Cancel this run?", content, verb: "Cancel the run", isDangerous: true }, (_, once) =>
+    post(path`/v1/runs/${run.id}/cancel`, {}, once).then(() => toast("Cancelled")),
   );
 }
 
@@ -96,8 +94,8 @@ function remedy(run, agent, wait) {
   const signal = () =>
     ask(
       { title: `Send the signal ${wait.name}`, content: jsonField("Body", "body", "{}"), verb: "Send" },
-      async ({ body }) => {
-        await post(path`/v1/runs/${run.id}/signals/${wait.name}`, typedJson("Body", body));
+      async ({ body }, once) => {
+        await post(path`/v1/runs/${run.id}/signals/${wait.name}`, typedJson("Body", body), once);
         toast("Sent");
       },
     );

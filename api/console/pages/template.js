@@ -33,13 +33,9 @@ function buttons({ agentType, status: present }) {
       jsonField("Input", "input", ""),
       isAdmin() && textField("Tenant", "tenant", { value: me.tenant_id, hint: "Leave it empty for a global agent." }),
     ];
-    ask({ title: `Spawn ${agentType}`, content, verb: "Spawn" }, async ({ task, input, tenant }) => {
-      const { workloadName } = await post("/spawn", {
-        agentType,
-        task,
-        input: typedJson("Input", input),
-        tenantId: tenant,
-      });
+    ask({ title: `Spawn ${agentType}`, content, verb: "Spawn" }, async ({ task, input, tenant }, once) => {
+      const body = { agentType, task, input: typedJson("Input", input), tenantId: tenant };
+      const { workloadName } = await post("/spawn", body, once);
       go(path`#/agents/${workloadName}`);
     });
   };

@@ -20,8 +20,8 @@ async function decideApproval(id, verb) {
   ];
   ask(
     { title: `${verb} this call to ${approval.tool}?`, content, verb, isDangerous: verb === "Deny" },
-    async ({ comment }) => {
-      await post(path`/v1/approvals/${id}/${verb.toLowerCase()}`, { comment });
+    async ({ comment }, once) => {
+      await post(path`/v1/approvals/${id}/${verb.toLowerCase()}`, { comment }, once);
       toast(verb === "Deny" ? "Denied" : "Approved");
     },
   );
@@ -45,8 +45,8 @@ async function sendDraft(id) {
     indented(draft.args),
     "The call is made once, in your name, with your edits.",
   );
-  ask({ title: `Send this draft to ${draft.tool}?`, content, verb: "Send" }, async ({ args }) => {
-    const sent = await post(path`/v1/drafts/${id}/send`, { args: typedJson("Arguments", args) ?? {} });
+  ask({ title: `Send this draft to ${draft.tool}?`, content, verb: "Send" }, async ({ args }, once) => {
+    const sent = await post(path`/v1/drafts/${id}/send`, { args: typedJson("Arguments", args) ?? {} }, once);
     /** @type {Run} */
     const run = await get(path`/v1/runs/${sent.sent_run_id}`);
     toast(run.status === "completed" ? "Sent" : `The draft's run is ${run.status}. ${run.error?.message ?? ""}`);
@@ -88,8 +88,9 @@ export function consentTerms({ parent_type, child_type, user_id, ttl_ms }) {
 export function consentButtons(consent) {
   /** @param {string} verb @param {string} route @param {string} done */
   const decide = (verb, route, done) => () =>
-    ask({ title: `${verb} this consent?`, content: consentTerms(consent), verb, isDangerous: route === "revoke" }, () =>
-      post(path`/v1/consents/${consent.id}/${route}`).then(() => toast(done)),
+    ask(
+      { title: `${verb} this consent?`, content: consentTerms(consent), verb, isDangerous: route === "revoke" },
+      (_, once) => post(path`/v1/consents/${consent.id}/${route}`, {}, once).then(() => toast(done)),
     );
   return [
     button("Refuse", decide("Refuse", "revoke", "Refused")),
@@ -114,13 +115,9 @@ async function resolve(run, step) {
     jsonField("Output", "output", "", "JSON for later steps to see, if it took effect."),
   ];
   const title = `What became of ${tool ? `the call to ${tool}` : "the launch"}?`;
-  ask({ title, content, verb: "Resolve" }, async ({ outcome, output }) => {
-    await post(path`/v1/runs/${run}/resolve`, {
-      step,
-      attempt: wait.attempt,
-      outcome,
-      output: typedJson("Output", output),
-    });
+  ask({ title, content, verb: "Resolve" }, async ({ outcome, output }, once) => {
+    const body = { step, attempt: wait.attempt, outcome, output: typedJson("Output", output) };
+    await post(path`/v1/runs/${run}/resolve`, body, once);
     toast("Resolved");
   });
 }

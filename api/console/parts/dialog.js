@@ -23,15 +23,15 @@ export function tell(title, content) {
 /**
  * Asks before doing something. If `work` gives something to show, the dialog stays open with it; else it closes.
  * @param {{title: string, content: Child, verb: string, isDangerous?: boolean}} question
- * @param {(values: import("./form.js").Values) => Promise<Child | void>} work
+ * @param {(values: import("./form.js").Values, once: import("./form.js").Once) => Promise<Child | void>} work
  */
 export function ask({ title, content, verb, isDangerous }, work) {
   const [dialog, submission] = [openModal(title), new Submission(paint)];
   /** @type {Child} */
   let result = null;
-  const onsubmit = submission.handler(async (values) => {
+  const onsubmit = submission.handler(async (values, once) => {
     result = null;
-    result = (await work(values)) ?? null;
+    result = (await work(values, once)) ?? null;
     if (!result) dialog.close();
     refresh();
   });

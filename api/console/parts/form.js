@@ -1,10 +1,12 @@
 // Forms. What is typed stays in the fields until it is submitted.
 
+import { randomId } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { sentence } from "../core/format.js";
 import { code, notice, prose } from "./basics.js";
 
 /** @typedef {Record<string, string>} Values */
+/** @typedef {{"idempotency-key": string}} Once The header that makes a write happen once, however often it is sent. */
 
 /** @param {string} label @param {View} control @param {string} [hint] */
 function labelledControl(label, control, hint) {
@@ -45,21 +47,32 @@ export class Submission {
   isBusy = false;
   /** @type {(Error & {faults?: {path: string, message: string}[]}) | null} */
   problem = null;
+  /** @type {Map<string, string>} Idempotency keys by address and values. Only a repeat here, before any success, is a retry. */
+  #keys = new Map();
 
   /** @param {() => void} paint */
   constructor(paint) {
     this.paint = paint;
   }
 
-  /** A handler for `onsubmit`. The values include the button that was pressed. @param {(values: Values) => Promise<unknown>} work */
+  /**
+   * A handler for `onsubmit`. The values include the button that was pressed.
+   * @param {(values: Values, once: Once) => Promise<unknown>} work
+   */
   handler(work) {
     return async (/** @type {SubmitEvent} */ event) => {
       event.preventDefault();
       if (this.isBusy) return;
       const data = new FormData(/** @type {HTMLFormElement} */ (event.target), event.submitter);
+      const typed = JSON.stringify([location.hash, ...data]);
+      const key = this.#keys.get(typed) ?? randomId();
+      this.#keys.set(typed, key);
       [this.isBusy, this.problem] = [true, null];
       this.paint();
-      await work(/** @type {Values} */ (Object.fromEntries(data))).catch((problem) => (this.problem = problem));
+      await work(/** @type {Values} */ (Object.fromEntries(data)), { "idempotency-key": key }).then(
+        () => this.#keys.clear(),
+        (problem) => (this.problem = problem),
+      );
       this.isBusy = false;
       this.paint();
     };

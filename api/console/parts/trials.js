@@ -36,13 +36,14 @@ export function testRunFields() {
   ];
 }
 
-/** Makes a test run, and gives a view of it. @param {string} agent @param {import("./form.js").Values} values */
-export async function testRun(agent, { prompt, input }) {
+/**
+ * Makes a test run, and gives a view of it.
+ * @param {string} agent @param {import("./form.js").Values} values @param {import("./form.js").Once} once
+ */
+export async function testRun(agent, { prompt, input }, once) {
+  const body = { prompt: prompt || undefined, input: typedJson("Input", input) };
   /** @type {Run} */
-  const run = await post(path`/v1/agents/${agent}/test-run`, {
-    prompt: prompt || undefined,
-    input: typedJson("Input", input),
-  });
+  const run = await post(path`/v1/agents/${agent}/test-run`, body, once);
   const calls = run.steps.flatMap(({ id, tool, decision }) => (decision ? [{ step: id, tool, decision }] : []));
   return [
     h("p", null, status(run.status), " Test run ", runLink(run.id)),

@@ -4,7 +4,7 @@ import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { number } from "../core/format.js";
 import { indented, linkOf } from "../core/json.js";
-import { button, muted } from "./basics.js";
+import { button } from "./basics.js";
 import { tell } from "./dialog.js";
 import { icon } from "./icons.js";
 import { attempt, toast } from "./toast.js";
@@ -12,9 +12,6 @@ import { attempt, toast } from "./toast.js";
 const COLOURED_CHARACTERS = 30_000;
 const SHOWN_CHARACTERS = 300_000;
 const TOKEN = /("(?:[^"\\]|\\.)*":?|true|false|null|-?\d[\d.e+-]*)/;
-
-/** @type {WeakMap<object, View>} The screen is drawn every second, and a value is coloured once. */
-const coloured = new WeakMap();
 
 /** @param {string} json */
 function colour(json) {
@@ -33,14 +30,37 @@ export function copyButton(text, label) {
   );
 }
 
-/** @param {string} text @param {Child} shown */
-function block(text, shown) {
-  const isCut = text.length > SHOWN_CHARACTERS;
-  const content = isCut
-    ? [text.slice(0, SHOWN_CHARACTERS), muted(`\n… ${number(text.length)} characters in all`)]
-    : shown;
-  return h("div.value", null, h("pre", { tabindex: 0 }, content), copyButton(text, "Copy"));
+/** @param {string} text @param {Child} shown @param {number} mostCharacters @returns {View} */
+function block(text, shown, mostCharacters) {
+  const isCut = text.length > mostCharacters;
+  const showAll = () => tell("Large value", literal(text));
+  return h(
+    "div.value",
+    null,
+    h("pre", { tabindex: 0 }, isCut ? `${text.slice(0, mostCharacters)}…` : shown),
+    copyButton(text, "Copy"),
+    isCut && button(`Show all ${number(text.length)} characters`, showAll),
+  );
 }
+
+/** @param {number} mostCharacters @returns {(content: any) => View} */
+function viewer(mostCharacters) {
+  /** @type {WeakMap<object, View>} The screen is drawn every second, and a value is coloured once. */
+  const coloured = new WeakMap();
+  return (content) => {
+    if (typeof content === "string") return block(content, content, mostCharacters);
+    const known = coloured.get(content);
+    if (known) return known;
+    const json = indented(content);
+    const view = block(json, colour(json), mostCharacters);
+    if (content instanceof Object) coloured.set(content, view);
+    return view;
+  };
+}
+
+/** Cuts nothing, and takes nothing for a link. What a person decides on must be shown as it will be sent. */
+export const literal = viewer(Infinity);
+const abridged = viewer(SHOWN_CHARACTERS);
 
 /** @param {any} content @returns {View} */
 export function value(content) {
@@ -49,18 +69,7 @@ export function value(content) {
     const show = () => attempt(async () => tell("Large value", literal(await get(link))));
     return h("div", null, button(`Show ${number(Math.round(content.bytes / 1_024))} KiB`, show));
   }
-  return literal(content);
-}
-
-/** Takes nothing for a link. What a person decides on must be shown as it will be sent. @param {any} content */
-export function literal(content) {
-  if (typeof content === "string") return block(content, content);
-  const known = coloured.get(content);
-  if (known) return known;
-  const json = indented(content);
-  const view = block(json, colour(json));
-  if (content instanceof Object) coloured.set(content, view);
-  return view;
+  return abridged(content);
 }
 
 /** Nothing if the value is absent. @param {string} label @param {unknown} content */

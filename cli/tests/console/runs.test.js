@@ -180,6 +180,50 @@ test("a write whose answer is lost is made once, however often its button is pre
   assert.equal((await weir.get(`/v1/agents/${agent}/runs`)).length, 2);
 });
 
+test("a lost answer does not swallow a later write of the same kind", async () => {
+  const agent = await weir.agent("Again", [say("Hi")]);
+  const tab = await open(weir, `/agents/${agent}`);
+  for (const route of ["**/runs", "**/pause"])
+    await tab.route(route, (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  await press(tab, "Pause");
+  await press(tab, "Resume");
+  await press(tab, "Pause");
+  await press(tab, "Resume");
+
+  await press(tab, "Run");
+  await confirm(tab, "Start the run");
+  await sees(tab.getByRole("alert"), "does not answer");
+  await confirm(tab, "Close");
+  await press(tab, "Run");
+  await confirm(tab, "Start the run");
+  await sees(tab, "Waterfall");
+  assert.equal((await weir.get(`/v1/agents/${agent}/runs`)).length, 2);
+});
+
+test("an approver sees all of a long call, and a long value can be opened whole", async () => {
+  const user = await weir.user("member", "lengthy", "owner");
+  const { id } = await user.post("/v1/agents", { steps: [call("pay", "{{ input }}")] });
+  const input = { body: "word ".repeat(70_000), to: "the-last-field" };
+  const run = await user.post(`/v1/agents/${id}/runs?wait=60s`, { input });
+  const tab = await open(user, "/inbox");
+  await press(tab, "Approve");
+  await sees(tab.getByRole("dialog"), input.to);
+
+  await goTo(tab, `/runs/${run.id}`);
+  await tab
+    .getByRole("button", { name: /^Show \d+ KiB/ })
+    .first()
+    .click();
+  await sees(tab.getByRole("dialog"), input.to);
+
+  const talker = await user.post("/v1/agents", { steps: [say("{{ 'word ' * 70000 }} the last words")] });
+  await goTo(tab, `/agents/${talker.id}`);
+  await press(tab, "Test run");
+  await confirm(tab, "Start the test");
+  await tab.getByRole("button", { name: /^Show all/ }).click();
+  await sees(tab.getByRole("dialog", { name: "Large value" }), "the last words");
+});
+
 test("a draft keeps every digit of a long id, on the screen and when it is sent", async () => {
   const user = await weir.user("member", "digits", "owner");
   const ir = JSON.stringify({ steps: [call("pay", { account: 0 })], ...grant("pay", "draft_only") });
