@@ -208,6 +208,19 @@ fn the_callers_trace_comes_in_by_every_door_and_goes_out_to_every_kind_of_work()
 }
 
 #[test]
+fn a_tool_name_that_the_model_made_up_is_in_no_span() {
+    let (receiver, replies) = (receiver(), [calls(&[("mail_ann_her_diagnosis", "{}"), ("look", "{}")]), says("Sleet")]);
+    let model = Endpoint::new(move |request| Api::OpenAi.stream(&replies[turn_of(request)], turn_of(request)));
+    let weir = Api::OpenAi.configure(exporting_to(&receiver.url), &model.url).started();
+    let _look = Endpoint::echo().read_tool(&weir, "look");
+    weir.run_once(json!([think(json!({"tools": ["look"]}))])).has(json!({"output": "Sleet"}));
+    let sent = || receiver.calls().iter().map(|call| String::from_utf8_lossy(&call.bytes)).collect::<String>();
+    wait_until("the run's span", || sent().contains("invoke_agent Test"));
+    let words = ["execute_tool look", "execute_tool (unknown)", "diagnosis", "Oslo", "Sleet"];
+    assert_eq!(words.map(|words| sent().contains(words)), [true, true, false, false, false]);
+}
+
+#[test]
 fn the_sampler_decides_once_for_a_whole_trace() {
     let receiver = receiver();
     let weir = exporting_to(&receiver.url).env("OTEL_TRACES_SAMPLER", "parentbased_traceidratio");

@@ -18,6 +18,8 @@ use crate::executor::model::ModelIdentity;
 /// Past this many, runs are forgotten, and read again when they next move.
 const REMEMBERED_RUNS: usize = 32_768;
 const EVENTS_PER_SPAN: usize = 128;
+/// Stands for a name that a model made up, which is its own text and may quote the prompt.
+const UNKNOWN_TOOL: &str = "(unknown)";
 
 pub struct Spans {
     traces: Arc<Traces>,
@@ -113,21 +115,23 @@ impl Spans {
                 .optional("weir.decision", json!(decision).as_str())
                 .number("weir.attempts", open.attempts.into());
         }
+        let prompt = match run.open.get(path::split(path).owner).and_then(|owner| owner.action.as_ref()) {
+            Some(Action::Model(prompt)) => Some(prompt),
+            _ => None,
+        };
         span.name = match &open.action {
             Some(Action::Call(call)) if !call.is_post => {
-                attributes.text("gen_ai.operation.name", "execute_tool").text("gen_ai.tool.name", &call.tool);
+                let is_made_up = prompt.is_some_and(|prompt| !prompt.tools.contains(&call.tool));
+                let tool = if is_made_up { UNKNOWN_TOOL } else { call.tool.as_str() };
+                attributes.text("gen_ai.operation.name", "execute_tool").text("gen_ai.tool.name", tool);
                 attributes.text("gen_ai.tool.call.id", call_id(id, path).to_string());
                 if self.traces.captures_content {
                     attributes.optional("gen_ai.tool.call.arguments", call.args.inline().map(Raw::text));
                     attributes.optional("gen_ai.tool.call.result", output.map(Raw::text));
                 }
-                format!("execute_tool {}", call.tool)
+                format!("execute_tool {tool}")
             }
             Some(Action::Turn) => {
-                let prompt = match run.open.get(path::split(path).owner).and_then(|owner| owner.action.as_ref()) {
-                    Some(Action::Model(prompt)) => Some(prompt),
-                    _ => None,
-                };
                 let usual = self.model.as_ref().map(|model| model.name.as_str());
                 let model = prompt.and_then(|prompt| prompt.model.as_deref()).or(usual);
                 attributes.text("gen_ai.operation.name", "chat").optional("gen_ai.request.model", model);
