@@ -26,6 +26,8 @@ pub struct Trace {
     pub answer: Option<Json>,
     pub error: Option<Failure>,
     pub waiting_for: Vec<Wait>,
+    /// Whether any of `waiting_for` lasts until a person acts.
+    pub needs_person: bool,
     pub parent_run_id: Option<Id>,
     pub forked_from: Option<Id>,
     pub created_at: Time,
@@ -129,6 +131,21 @@ pub enum Reason {
     EffectsPaused,
 }
 
+impl Reason {
+    /// Each event that can begin such a wait is in [`may_settle`].
+    fn needs_person(&self) -> bool {
+        matches!(
+            self,
+            Reason::Approval { .. }
+                | Reason::Consent { .. }
+                | Reason::Resolution { .. }
+                | Reason::Paused
+                | Reason::Parked { .. }
+                | Reason::EffectsPaused
+        )
+    }
+}
+
 impl Trace {
     /// `records` are the run's own, with their positions. For an ended run without steps, the first and last will do.
     pub fn new(
@@ -199,6 +216,7 @@ impl Trace {
             input: origin.input.clone(),
             output,
             error,
+            needs_person: waiting_for.iter().any(|wait| wait.reason.needs_person()),
             waiting_for,
             forked_from: origin.extra().forked_from,
             created_at: first.borrow().time,
@@ -217,17 +235,7 @@ impl Trace {
 
     /// Whether it will stay as it is until somebody acts.
     pub fn is_settled(&self) -> bool {
-        let needs_person = |wait: &Wait| {
-            matches!(
-                wait.reason,
-                Reason::Approval { .. }
-                    | Reason::Consent { .. }
-                    | Reason::Resolution { .. }
-                    | Reason::Parked { .. }
-                    | Reason::EffectsPaused
-            )
-        };
-        self.status.has_ended() || self.waiting_for.iter().any(needs_person)
+        self.status.has_ended() || self.needs_person
     }
 }
 
@@ -242,6 +250,7 @@ pub fn may_settle(change: &RunEvent) -> bool {
             change,
             RunEvent::Parked { .. }
                 | RunEvent::Held
+                | RunEvent::Paused
                 | RunEvent::AwaitingConsent { .. }
                 | RunEvent::Step { change: StepEvent::ApprovalRequested(_) | StepEvent::Unresolved { .. }, .. }
         )

@@ -37,7 +37,7 @@ pub fn wait(call: &Call) -> Result<Option<Duration>, Refusal> {
 
 /// The run, once it has ended or needs a person if `wait` allows that long.
 pub async fn trace(call: &Call, id: Id, wait: Option<Duration>) -> Result<Trace, Refusal> {
-    let trace = match wait {
+    let trace = match wait.filter(|wait| !wait.is_zero()) {
         Some(wait) => {
             call.worker()
                 .settled_trace(id, async { drop(tokio::time::timeout(wait, call.api.closing.cancelled()).await) })

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::arguments::{Common, identifier, json_object};
 use crate::client::Client;
-use crate::display::{describe_wait, failure, items, needs_person, one_line, text};
+use crate::display::{describe_wait, failure, items, one_line, text};
 use crate::output;
 
 /// How soon a person is told why a run is slow.
@@ -62,7 +62,7 @@ pub async fn run(Options { agent, input, detach, common }: Options) -> Result<()
 async fn await_end(client: &Client, mut run: Value) -> Result<Value> {
     let route = client.route(&["v1", "runs", &text(&run["id"])]).with("wait", LATER_WAIT);
     let mut told = String::new();
-    while !matches!(run["status"].as_str(), Some("completed" | "failed" | "cancelled")) && !needs_person(&run) {
+    while !matches!(run["status"].as_str(), Some("completed" | "failed" | "cancelled")) && run["needs_person"] != true {
         let waits = waits(&run);
         if !waits.is_empty() && waits != told {
             output::say(&waits);

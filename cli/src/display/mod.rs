@@ -15,7 +15,7 @@ pub use self::changes::{DIFF_TIME_LIMIT, print_changes};
 pub use self::event::print_event;
 pub use self::table::Table;
 pub use self::timeline::print_timeline;
-pub use self::waiting::{describe_wait, needs_person};
+pub use self::waiting::describe_wait;
 use crate::output::{self, BAD, FAINT, GOOD, PENDING, PLAIN, Text};
 
 /// A string as itself, null as nothing, and all else as JSON.

@@ -2,18 +2,7 @@
 
 use serde_json::Value;
 
-use super::{failure, items, local_time, text};
-
-/// Whether waiting any longer is pointless until somebody acts.
-pub fn needs_person(run: &Value) -> bool {
-    let is_for_person = |wait: &Value| {
-        matches!(
-            wait["kind"].as_str(),
-            Some("approval" | "consent" | "resolution" | "paused" | "parked" | "effects_paused")
-        )
-    };
-    items(&run["waiting_for"]).iter().any(is_for_person)
-}
+use super::{failure, local_time, text};
 
 /// One entry of the run's `waiting_for`.
 pub fn describe_wait(run: &Value, wait: &Value) -> String {

@@ -102,3 +102,21 @@ fn a_waiting_request_returns_at_the_end_or_at_its_deadline() {
     assert_eq!(weir.get(&format!("/v1/runs/{quick}?wait=60s"))["status"], "completed");
     assert_eq!(weir.get("/v1/runs?status=waiting").only()["id"], slow["id"]);
 }
+
+#[test]
+fn a_pause_ends_every_wait_for_its_runs_since_it_needs_a_person() {
+    let weir = Weir::start();
+    let agent = weir.agent(json!([wait_step("go")]));
+    std::thread::scope(|scope| {
+        let held = scope.spawn(|| weir.post(&format!("/v1/agents/{agent}/runs?wait=10m"), json!({})));
+        let command = scope.spawn(|| weir.cli(&["run", &agent]));
+        let waiting = json!({"waiting_for": [{"kind": "signal"}], "needs_person": false});
+        wait_until("both runs", || weir.runs(&agent).matching(waiting.clone()).items().len() == 2);
+        weir.poke(&format!("/v1/agents/{agent}/pause")).is(200);
+        wait_until("the held answer", || held.is_finished());
+        held.join().unwrap().is(200).has(json!({"status": "waiting", "needs_person": true}));
+        assert!(command.join().unwrap().exits(1).stderr.contains("its agent to be resumed"));
+    });
+    weir.poke(&format!("/v1/agents/{agent}/resume")).is(200);
+    weir.runs(&agent).has(json!([{"needs_person": false}, {"needs_person": false}]));
+}

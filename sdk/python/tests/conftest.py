@@ -65,7 +65,7 @@ class Proxy(ThreadingHTTPServer):
 
     def __init__(self, server):
         super().__init__(("127.0.0.1", 0), Forward)
-        self.target, self.faults, self.keys, self.traces = server.address, [], [], []
+        self.target, self.faults, self.keys, self.traces, self.paths = server.address, [], [], [], []
         self.url = f"http://127.0.0.1:{self.server_port}/weir/"
 
 
@@ -73,6 +73,7 @@ class Forward(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.keys.append(self.headers["Idempotency-Key"])
+        self.server.paths.append(self.path)
         self.server.traces.append(self.headers["traceparent"])
         fault = self.server.faults.pop(0) if self.server.faults else None
         if isinstance(fault, int):

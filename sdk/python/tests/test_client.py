@@ -77,6 +77,23 @@ def test_waiting_outlasts_one_poll_and_ends_at_its_timeout(weir, monkeypatch):
     assert weir.cancel_run(run.id).status == "cancelled"
 
 
+def test_a_test_run_with_no_time_to_wait_tells_the_server_so(weir, server, proxy):
+    assert WeirClient(proxy.url, server.key).test_run(weir.create_agent(ECHO).id, timeout=0).mode == "test"
+    assert proxy.paths[0].endswith("/test-run?wait=0ms")
+
+
+def test_waiting_ends_when_the_agent_is_paused(weir):
+    agent = weir.create_agent(agent_of({"type": "wait", "signal": "go"}))
+    run = weir.start_run(agent.id)
+    weir.pause_agent(agent.id)
+    assert (run.needs_person, weir.wait_for_run(run.id).needs_person) == (False, True)
+
+
+def test_a_proxys_page_is_retried(server, proxy):
+    proxy.faults.append(502)
+    assert WeirClient(proxy.url, server.key).templates()
+
+
 def test_a_lost_answer_is_asked_for_again_and_the_write_happens_once(weir, server, proxy):
     agent = weir.create_agent(ECHO)
     proxy.faults += ["lose", "lose"]
@@ -112,15 +129,18 @@ def test_a_key_goes_as_curl_would_send_it(weir, server, proxy):
     assert proxy.keys[0].encode("latin-1").decode() == "order:42 é/100%%0A"
 
 
-def test_chat_and_weirs_own_502_are_not_repeated(weir, server, proxy):
+def test_chat_keystrokes_and_weirs_own_502_are_not_repeated(weir, server, proxy):
     client = WeirClient(proxy.url, server.key)
     for fault, error in [("lose", sdk.UnreachableError), (504, sdk.UnavailableError)]:
         proxy.faults.append(fault)
         with pytest.raises(error):
             client.chat("nobody", "hi")
+        proxy.faults.append(fault)
+        with pytest.raises(error):
+            client.request("POST", "/v1/agents/nobody/sandbox/terminal", b"ls", query={"rows": 9, "columns": 9})
     with pytest.raises(sdk.UnavailableError) as raised:
         client.request("POST", "/v1/mcp-servers", {"name": "s", "transport": {"kind": "stdio", "command": "false"}})
-    assert (raised.value.status, len(proxy.keys)) == (502, 3)
+    assert (raised.value.status, len(proxy.keys)) == (502, 5)
 
 
 def test_each_call_carries_the_current_trace(server, proxy):
@@ -176,6 +196,9 @@ def test_the_local_server_is_found_and_its_key_goes_nowhere_else(server, proxy, 
     with pytest.raises(sdk.WeirError, match="needs a key"):
         WeirClient(proxy.url)
     monkeypatch.setenv("WEIR_DATA", str(tmp_path))
+    with pytest.raises(sdk.WeirError, match="weir serve"):
+        WeirClient()
+    (tmp_path / "connection.json").write_text("{")
     with pytest.raises(sdk.WeirError, match="weir serve"):
         WeirClient()
 

@@ -52,13 +52,12 @@ export interface EventOptions {
   signal?: AbortSignal;
 }
 
-/** Short enough for proxies to let a request stand. It is also how long the server holds a test run. */
+/** Short enough for proxies to let a request stand. */
 const POLL_MS = 60_000;
 
 /** Whether the run has ended, or only a person can move it. */
 export function isSettled(run: weir.Run): boolean {
-  const passing = ["timer", "retry", "signal", "event", "child", "slot", "worker", "paused"];
-  return run.endedAt !== null || run.waitingFor.some((wait) => !passing.includes(wait.kind));
+  return run.endedAt !== null || run.needsPerson;
 }
 
 /** A connection to one server. `agent` is always an agent's id or its key. */

@@ -123,6 +123,7 @@ export interface Run {
   answer: unknown;
   error: Failure | null;
   waitingFor: Wait[];
+  needsPerson: boolean;
   parentRunId: string | null;
   forkedFrom: string | null;
   createdAt: string;

@@ -31,7 +31,8 @@ export interface Settings {
 
 /** The server says something every 15 seconds. */
 const STREAM_SILENCE_MS = 45_000;
-/** weir keeps no receipt of a chat message, so a repeat would reach the agent again. */
+/** weir keeps no receipt of a chat message or of keystrokes, so a repeat would reach the agent again. */
+const UNREPEATABLE = /^\/v1\/agents\/[^/]+\/(message|sandbox\/terminal)($|\?)/;
 const CHAT = /^\/v1\/agents\/[^/]+\/message($|\?)/;
 const CHAT_MS = 130_000;
 
@@ -126,14 +127,14 @@ export class Transport {
   async #send<T>(
     method: string,
     target: string,
-    { body, query, idempotencyKey, waitMs = 0, signal }: Sending,
+    { body, query, idempotencyKey, waitMs, signal }: Sending,
     read: (response: Response) => T | Promise<T>,
     accept = "application/json",
   ): Promise<T> {
     if (!target.startsWith("/")) throw new TypeError(`a path starts with /, and ${JSON.stringify(target)} does not`);
     const { url, tenant, timeoutMs, retryForMs, traceparent } = this.#settings;
     const [trace, isChat] = [typeof traceparent === "function" ? traceparent() : traceparent, CHAT.test(target)];
-    const address = url + withQuery(target, waitMs ? { ...query, wait: `${Math.ceil(waitMs)}ms` } : query);
+    const address = url + withQuery(target, waitMs === undefined ? query : { ...query, wait: `${Math.ceil(waitMs)}ms` });
     const content = body instanceof URLSearchParams ? body : JSON.stringify(body);
     const headers: Record<string, string> = { accept };
     if (typeof content === "string") headers["content-type"] = "application/json";
@@ -147,7 +148,7 @@ export class Transport {
       headers.authorization = `Bearer ${this.apiKey}`;
       const stop = new AbortController();
       const abort = () => stop.abort();
-      const timer = setTimeout(abort, timeoutMs + (isChat ? CHAT_MS : waitMs));
+      const timer = setTimeout(abort, timeoutMs + (isChat ? CHAT_MS : (waitMs ?? 0)));
       signal?.addEventListener("abort", abort);
       let failure: WeirError;
       let askedMs = 0;
@@ -166,7 +167,7 @@ export class Transport {
       }
       deadline = Math.min(deadline, performance.now() + retryForMs);
       const pause = pauseMs(attempt) + askedMs;
-      const mayPass = (isOutage(failure) && !isChat) || failure instanceof RateLimitedError;
+      const mayPass = (isOutage(failure) && !UNREPEATABLE.test(target)) || failure instanceof RateLimitedError;
       if (!mayPass || performance.now() + pause > deadline) throw failure;
       await sleep(pause, undefined, { signal });
     }

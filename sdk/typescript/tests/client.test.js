@@ -66,6 +66,19 @@ test("waiting ends at its timeout or its signal", async () => {
   assert.equal((await weir.cancelRun(run.id)).status, "cancelled");
 });
 
+test("a test run with no time to wait tells the server so", async (t) => {
+  const [agent, { url, paths }] = [await weir.createAgent(ECHO), await startProxy(t)];
+  assert.equal((await server.client({ url }).testRun(agent.id, "hi", { timeoutMs: 0 })).mode, "test");
+  assert.match(paths[0], /test-run\?wait=0ms$/);
+});
+
+test("waiting ends when the agent is paused", { timeout: 60_000 }, async () => {
+  const agent = await weir.createAgent(agentOf({ type: "wait", signal: "go" }));
+  const run = await weir.startRun(agent.id);
+  await weir.pauseAgent(agent.id);
+  assert.deepEqual([run.needsPerson, (await weir.waitForRun(run.id)).needsPerson], [false, true]);
+});
+
 test("a lost answer is asked for again and the write happens once", async (t) => {
   const [agent, proxy] = [await weir.createAgent(ECHO), await startProxy(t, "lose", async () => {})];
   const run = await server.client({ url: proxy.url }).run(agent.id, { n: 1 });
@@ -95,14 +108,17 @@ test("a key goes as curl would send it", async (t) => {
   assert.equal(Buffer.from(keys[0], "latin1").toString(), "order:42 é/100%%0A");
 });
 
-test("chat and weir's own 502 are not repeated", async (t) => {
-  const { url, keys } = await startProxy(t, "lose", 504);
+test("chat, keystrokes and weir's own 502 are not repeated", async (t) => {
+  const { url, keys } = await startProxy(t, "lose", 504, "lose", 504);
   const client = server.client({ url });
   await assert.rejects(client.chat("nobody", "hi"), sdk.UnreachableError);
   await assert.rejects(client.chat("nobody", "hi"), sdk.UnavailableError);
+  const type = () => client.request("POST", "/v1/agents/nobody/sandbox/terminal", { query: { rows: 9, columns: 9 } });
+  await assert.rejects(type(), sdk.UnreachableError);
+  await assert.rejects(type(), sdk.UnavailableError);
   const body = { name: "s", transport: { kind: "stdio", command: "false" } };
   await assert.rejects(client.request("POST", "/v1/mcp-servers", { body }), { status: 502 });
-  assert.equal(keys.length, 3);
+  assert.equal(keys.length, 5);
 });
 
 test("each call carries the current trace", async (t) => {

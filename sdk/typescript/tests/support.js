@@ -76,9 +76,10 @@ after(async () => {
  * a function to wait for before the answer is cut off after its headers.
  */
 export async function startProxy(test, ...faults) {
-  const [keys, traces] = [[], []];
+  const [keys, traces, paths] = [[], [], []];
   const proxy = createServer((incoming, outgoing) => {
     keys.push(incoming.headers["idempotency-key"]);
+    paths.push(incoming.url);
     traces.push(incoming.headers.traceparent);
     const fault = faults.shift();
     if (typeof fault === "number") return outgoing.writeHead(fault, { "retry-after": "1" }).end("<h1>Not now</h1>");
@@ -95,5 +96,5 @@ export async function startProxy(test, ...faults) {
   });
   await once(proxy.listen(0, "127.0.0.1"), "listening");
   test.after(() => proxy.close().closeAllConnections());
-  return { url: `http://127.0.0.1:${proxy.address().port}/weir/`, keys, traces, faults };
+  return { url: `http://127.0.0.1:${proxy.address().port}/weir/`, keys, traces, paths, faults };
 }

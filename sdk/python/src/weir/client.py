@@ -14,7 +14,7 @@ from .transport import NO_BODY, Query, Traceparent, Transport, given, path
 T = TypeVar("T")
 Document = Mapping[str, Any]
 
-# Short enough for proxies to let a request stand. It is also how long the server holds a test run.
+# Short enough for proxies to let a request stand.
 _POLL_SECONDS = 60
 
 

@@ -32,7 +32,7 @@ def find(url: str | None, api_key: str | None) -> Connection:
     file = Path(variable("WEIR_DATA") or user_data_dir("weir", appauthor=False), "connection.json")
     try:
         local = msgspec.json.decode(file.read_bytes(), type=Connection)
-    except (OSError, ValueError) as error:
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
         remedy = "Start `weir serve`, or set WEIR_URL and WEIR_API_KEY"
         raise WeirError(f"cannot find a server by {file}: {error}. {remedy}") from error
     return Connection(local.url, api_key or local.api_key, local.nats_url)

@@ -80,7 +80,7 @@ class _Problem(msgspec.Struct):
 def refusal(status: int, body: bytes) -> RefusedError:
     try:
         problem = msgspec.json.decode(body, type=_Problem)
-    except ValueError:
+    except (msgspec.DecodeError, UnicodeDecodeError):
         problem = _Problem()  # A proxy's page.
     code = problem.code or problem.error or PROXY_CODE
     detail = problem.detail or problem.error_description or body[:200].decode(errors="replace")

@@ -129,6 +129,7 @@ class Run(Struct):
     answer: Any
     error: Failure | None
     waiting_for: list[Wait]
+    needs_person: bool
     parent_run_id: str | None
     forked_from: str | None
     created_at: datetime
@@ -139,8 +140,7 @@ class Run(Struct):
     @property
     def is_settled(self) -> bool:
         """Whether it has ended, or only a person can move it."""
-        passing = ("timer", "retry", "signal", "event", "child", "slot", "worker", "paused")
-        return self.ended_at is not None or any(wait.kind not in passing for wait in self.waiting_for)
+        return self.ended_at is not None or self.needs_person
 
 
 class Divergence(Struct):

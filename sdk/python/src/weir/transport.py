@@ -22,7 +22,8 @@ Query = Mapping[str, str | int | None]
 Traceparent = str | Callable[[], str | None] | None
 
 NO_BODY = msgspec.UNSET
-# weir keeps no receipt of a chat message, so a repeat would reach the agent again.
+# weir keeps no receipt of a chat message or of keystrokes, so a repeat would reach the agent again.
+_UNREPEATABLE = re.compile(r"/v1/agents/[^/]+/(message|sandbox/terminal)($|\?)")
 _CHAT = re.compile(r"/v1/agents/[^/]+/message($|\?)")
 _CHAT_SECONDS = 130
 # The server says something every 15 seconds.
@@ -51,12 +52,12 @@ def _header_value(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f]|^ | \Z", lambda found: quote(found[0]), text).encode().decode("latin-1")
 
 
-def _may_pass(failure: WeirError, is_chat: bool) -> bool:
+def _may_pass(failure: WeirError, is_repeatable: bool) -> bool:
     if not isinstance(failure, RefusedError):
-        return not is_chat
+        return is_repeatable
     # weir's own 502 or 504 is its last word on a call that it made.
     is_outage = failure.status == 503 or (failure.status in (502, 504) and failure.code == PROXY_CODE)
-    return failure.status == 429 or (is_outage and not is_chat)
+    return failure.status == 429 or (is_outage and is_repeatable)
 
 
 def _pauses() -> Iterator[float]:
@@ -88,13 +89,15 @@ class Transport:
         query: Query | None = None,
         headers: Mapping[str, str] | None = None,
         idempotency_key: str | None = None,
-        wait: float = 0,
+        wait: float | None = None,
         stream: bool = False,
     ) -> BaseHTTPResponse:
         """A 2xx answer. `wait` is how long the server may hold the request. Bytes are sent as they are."""
         if not target.startswith("/"):
             raise ValueError(f"a path starts with /, and {target!r} does not")
-        target = _with_query(target, {**(query or {}), "wait": f"{math.ceil(wait * 1000)}ms"} if wait else query)
+        if wait is not None:
+            query = {**(query or {}), "wait": f"{math.ceil(wait * 1000)}ms"}
+        target = _with_query(target, query)
         content = None if body is NO_BODY else body if isinstance(body, bytes) else msgspec.json.encode(body)
         sent = {**self._headers, **(headers or {})}
         if method == "POST":
@@ -102,8 +105,8 @@ class Transport:
             sent["Idempotency-Key"] = _header_value(idempotency_key) if idempotency_key else secrets.token_hex(16)
         if traceparent := self._traceparent() if callable(self._traceparent) else self._traceparent:
             sent["traceparent"] = _header_value(traceparent)
-        is_chat = bool(_CHAT.match(target))
-        timeout = _STREAM_SILENCE_SECONDS if stream else self._timeout + (_CHAT_SECONDS if is_chat else wait)
+        is_chat, is_repeatable = _CHAT.match(target), not _UNREPEATABLE.match(target)
+        timeout = _STREAM_SILENCE_SECONDS if stream else self._timeout + (_CHAT_SECONDS if is_chat else wait or 0)
         deadline, pauses = math.inf, _pauses()
         while True:
             sent["Authorization"] = f"Bearer {self.api_key}"
@@ -127,7 +130,7 @@ class Transport:
                 failure.__cause__ = error
             deadline = min(deadline, time.monotonic() + self._retry_for)
             pause = next(pauses) + (int(asked) if asked.isdecimal() else 0)
-            if not _may_pass(failure, is_chat) or time.monotonic() + pause > deadline:
+            if not _may_pass(failure, is_repeatable) or time.monotonic() + pause > deadline:
                 raise failure
             time.sleep(pause)
 
