@@ -55,6 +55,12 @@ pub fn document(routes: &[Route]) -> Value {
                     "description": "For 24 hours, a repeat with this key gets what the first request made.",
                     "schema": {"type": "string"},
                 },
+                "trace": {
+                    "name": "traceparent",
+                    "in": "header",
+                    "description": "A W3C trace context. Each run that this request starts is its child.",
+                    "schema": {"type": "string"},
+                },
             },
             "responses": {"problem": refusal(&problem, &mut generator)},
             "schemas": generator.definitions(),
@@ -69,13 +75,17 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
     let in_path = route.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let in_path =
         in_path.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
-    let headers = [route.needs_key.then_some("tenant"), (route.method == "post").then_some("idempotency")];
+    let headers = [
+        route.needs_key.then_some("tenant"),
+        (route.is_command && route.method == "post").then_some("idempotency"),
+        route.is_command.then_some("trace"),
+    ];
     let headers = headers.into_iter().flatten().map(|name| json!({"$ref": format!("#/components/parameters/{name}")}));
     let mut operation = json!({
         "operationId": format!("{}_{}", route.method, words.join("_")),
         "summary": route.summary,
         "tags": words.first().as_slice(),
-        "parameters": in_path.chain(route.parameters.iter().map(in_query)).chain(headers).collect::<Value>(),
+        "parameters": in_path.chain(route.parameters.iter().map(parameter)).chain(headers).collect::<Value>(),
         "responses": responses(route, generator),
     });
     if !route.needs_key {
@@ -91,13 +101,17 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
     operation
 }
 
-fn in_query(Parameter { name, values, is_required }: &Parameter) -> Value {
+fn parameter(Parameter { name, place, values, is_required }: &Parameter) -> Value {
     let schema = match values {
         Values::Text(meaning) => json!({"type": "string", "description": meaning}),
         Values::Choice(names) => json!({"type": "string", "enum": names}),
         Values::Number(range) => json!({"type": "integer", "minimum": range.start(), "maximum": range.end()}),
     };
-    json!({"name": name, "in": "query", "required": is_required, "allowEmptyValue": !is_required, "schema": schema})
+    let mut described = json!({"name": name, "in": place, "required": is_required, "schema": schema});
+    if *place == "query" {
+        described["allowEmptyValue"] = json!(!is_required);
+    }
+    described
 }
 
 fn responses(route: &Route, generator: &mut SchemaGenerator) -> Value {
@@ -108,9 +122,8 @@ fn responses(route: &Route, generator: &mut SchemaGenerator) -> Value {
         if let Some(Content { media_type, shape }) = content {
             response["content"][*media_type]["schema"] = shape(generator);
         }
-        if route.is_paged {
-            let description = r#"`<…>; rel="next"`, unless this page is the last."#;
-            response["headers"]["Link"] = json!({"description": description, "schema": {"type": "string"}});
+        for (name, meaning) in &route.headers {
+            response["headers"][*name] = json!({"description": meaning, "schema": {"type": "string"}});
         }
     }
     let refused = route.refusal.as_ref().map(|content| refusal(content, generator));

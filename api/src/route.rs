@@ -32,14 +32,18 @@ pub struct Route {
     pub parameters: Vec<Parameter>,
     pub body: Option<Content>,
     pub answers: Vec<(u16, Option<Content>)>,
-    pub is_paged: bool,
+    /// Of its answers, each with its meaning.
+    pub headers: Vec<(&'static str, &'static str)>,
+    /// Whether its work is a command, which heeds `traceparent` and, in a POST, `Idempotency-Key`.
+    pub is_command: bool,
     /// In place of a problem.
     pub refusal: Option<Content>,
 }
 
-/// Of the query.
 pub struct Parameter {
     pub name: &'static str,
+    /// `query` or `header`.
+    pub place: &'static str,
     pub values: Values,
     pub is_required: bool,
 }
@@ -72,8 +76,21 @@ methods!(get post put patch delete);
 
 impl Route {
     fn new(method: &'static str, path: String, handler: MethodRouter<Arc<Api>>, summary: &'static str) -> Route {
-        let (parameters, body, answers, is_paged, refusal) = Default::default();
-        Route { method, path, summary, handler, needs_key: true, parameters, body, answers, is_paged, refusal }
+        let (parameters, body, answers, headers, refusal) = Default::default();
+        let is_command = method != "get";
+        Route {
+            method,
+            path,
+            summary,
+            handler,
+            needs_key: true,
+            parameters,
+            body,
+            answers,
+            headers,
+            is_command,
+            refusal,
+        }
     }
 
     /// For a handler that takes no [`Call`](crate::call::Call).
@@ -81,21 +98,32 @@ impl Route {
         Route { needs_key: false, ..self }
     }
 
-    fn parameter(mut self, name: &'static str, values: Values) -> Route {
-        self.parameters.push(Parameter { name, values, is_required: false });
+    /// For a POST that does not give the log a command in its caller's name.
+    pub fn keeps_no_receipt(self) -> Route {
+        Route { is_command: false, ..self }
+    }
+
+    /// It replaces an earlier one of that name.
+    fn parameter(mut self, place: &'static str, name: &'static str, values: Values) -> Route {
+        self.parameters.retain(|earlier| earlier.name != name);
+        self.parameters.push(Parameter { name, place, values, is_required: false });
         self
     }
 
+    pub fn header(self, name: &'static str, meaning: &'static str) -> Route {
+        self.parameter("header", name, Values::Text(meaning))
+    }
+
     pub fn query(self, name: &'static str, meaning: &'static str) -> Route {
-        self.parameter(name, Values::Text(meaning))
+        self.parameter("query", name, Values::Text(meaning))
     }
 
     pub fn choice<T>(self, name: &'static str, choices: &[(&'static str, T)]) -> Route {
-        self.parameter(name, Values::Choice(choices.iter().map(|(name, _)| *name).collect()))
+        self.parameter("query", name, Values::Choice(choices.iter().map(|(name, _)| *name).collect()))
     }
 
     pub fn number(self, name: &'static str, range: RangeInclusive<u64>) -> Route {
-        self.parameter(name, Values::Number(range))
+        self.parameter("query", name, Values::Number(range))
     }
 
     /// Of the parameter before it.
@@ -129,6 +157,11 @@ impl Route {
         self
     }
 
+    pub fn answers_header(mut self, name: &'static str, meaning: &'static str) -> Route {
+        self.headers.push((name, meaning));
+        self
+    }
+
     pub fn answers_nothing(mut self) -> Route {
         self.answers.push((204, None));
         self
@@ -139,7 +172,8 @@ impl Route {
     }
 
     pub fn paged(self) -> Route {
-        let paged = Route { is_paged: true, ..self }.number("limit", 1..=limits::PAGE_MOST as u64);
+        let paged = self.answers_header("Link", r#"`<…>; rel="next"`, unless this page is the last."#);
+        let paged = paged.number("limit", 1..=limits::PAGE_MOST as u64);
         paged.query("after", "Where the page starts, as the `Link` header of the one before has it.")
     }
 

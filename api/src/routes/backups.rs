@@ -22,7 +22,9 @@ const BACKUP_TYPE: &str = "application/octet-stream";
 
 pub fn routes() -> Vec<Route> {
     vec![
-        post("/v1/verify", verify, "Check the whole log and its large values").answers::<Findings>(200),
+        post("/v1/verify", verify, "Check the whole log and its large values")
+            .keeps_no_receipt()
+            .answers::<Findings>(200),
         get("/v1/backup", backup, "Download a backup").answers_with(200, BACKUP_TYPE, shape_of::<String>()),
         get("/v1/effects", effects, "Say whether a restore has paused effects").answers::<Effects>(200),
         post("/v1/effects/resume", resume, "Resume effects after a restore").reads(read_resume).answers::<Effects>(200),

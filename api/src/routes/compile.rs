@@ -30,6 +30,7 @@ const LONGEST_PAUSE_MS: u64 = 20_000;
 pub fn routes() -> Vec<Route> {
     vec![
         post("/v1/agents/compile", compile, "Have the model write an IR from a sentence")
+            .keeps_no_receipt()
             .reads(read_text)
             .answers::<Compiled>(200),
     ]

@@ -29,7 +29,11 @@ pub fn routes() -> Vec<Route> {
     let described = |route: Route| {
         let listed =
             route.choice("type", EventType::ALL).choice("order", ORDERS).choice("tokens", FLAG).lists::<CloudEvent>();
-        listed.answers_with(200, STREAM, shape_of::<Raw>())
+        listed
+            .query("after", "The id of the event to start after. A stream also takes `latest`, for only what is new.")
+            .header("Last-Event-ID", "The id of the event that a stream resumes after. It wins over `after`.")
+            .answers_with(200, STREAM, shape_of::<Raw>())
+            .answers_header("Events-After", "The id that a stream starts after: resume there if it brings no event.")
     };
     vec![
         described(get("/v1/events", of_caller, "List or follow events")),

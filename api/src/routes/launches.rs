@@ -19,8 +19,13 @@ pub fn routes() -> Vec<Route> {
         get("/v1/agents/{id}/logs", logs, "Read what a launched agent has printed")
             .number("after", 0..=u64::MAX)
             .waits()
-            .answers_with(200, "text/plain", shape_of::<String>()),
-        post("/v1/agents/{id}/message", chat, "Chat with a launched agent").reads(read_chat).answers::<Raw>(200),
+            .answers_with(200, "text/plain", shape_of::<String>())
+            .answers_header("Log-Offset", "The place of the first byte. The next `after` is this plus the length.")
+            .answers_header("Log-Ended", "`true` if nothing more will come, else `false`."),
+        post("/v1/agents/{id}/message", chat, "Chat with a launched agent")
+            .keeps_no_receipt()
+            .reads(read_chat)
+            .answers::<Raw>(200),
     ]
 }
 

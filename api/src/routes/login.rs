@@ -19,8 +19,12 @@ use crate::route::{Route, post};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        post("/oauth/device", begin, "Begin a login at the identity provider").open().answers::<Invitation>(200),
+        post("/oauth/device", begin, "Begin a login at the identity provider")
+            .keeps_no_receipt()
+            .open()
+            .answers::<Invitation>(200),
         post("/oauth/device/token", poll, "Ask whether a login has been confirmed")
+            .keeps_no_receipt()
             .open()
             .reads(read_device_code)
             .answers::<keys::CreatedKey>(201)

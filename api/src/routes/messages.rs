@@ -26,6 +26,7 @@ pub fn routes() -> Vec<Route> {
             .answers_with(200, JSON, Box::new(messages_or_links)),
         post("/v1/messages", add, "Post a message").reads(Message::read).answers::<Message>(201),
         post("/v1/messages/verify", verify, "Check a message's signature")
+            .keeps_no_receipt()
             .reads(Message::read_signed)
             .answers::<Verdict>(200),
     ]

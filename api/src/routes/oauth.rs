@@ -31,10 +31,12 @@ const JWT: &str = "urn:ietf:params:oauth:token-type:jwt";
 pub fn routes() -> Vec<Route> {
     vec![
         post("/oauth/token", token, "Exchange a credential or a token for a token")
+            .keeps_no_receipt()
             .takes(FORM, Box::new(|_| exchange_form()))
             .answers::<Issued>(200)
             .refuses_with::<OauthError>(),
         post("/oauth/introspect", introspect, "Say whether a token is still good")
+            .keeps_no_receipt()
             .takes(FORM, Box::new(|_| introspection_form()))
             .answers::<Introspection>(200)
             .refuses_with::<OauthError>(),

@@ -23,6 +23,7 @@ pub fn routes() -> Vec<Route> {
             .reads(read_event)
             .answers::<CloudEvent>(201),
         post("/v1/agents/{id}/credential", renew_credential, "Get this agent's next credential")
+            .keeps_no_receipt()
             .answers::<NextCredential>(200),
     ]
 }

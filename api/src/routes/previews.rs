@@ -28,12 +28,16 @@ const TEST_NAME: &str = "test";
 pub fn routes() -> Vec<Route> {
     vec![
         post("/v1/agents/dry-run", dry_run_ir, "Predict what an IR would do")
+            .keeps_no_receipt()
             .reads(agents::read_any)
             .answers::<Prediction>(200),
-        post("/v1/agents/{id}/dry-run", dry_run_agent, "Predict what an agent would do").answers::<Prediction>(200),
+        post("/v1/agents/{id}/dry-run", dry_run_agent, "Predict what an agent would do")
+            .keeps_no_receipt()
+            .answers::<Prediction>(200),
         runs::starting(post("/v1/agents/{id}/test-run", test_run, "Run an agent, with its writes only proposed"))
             .reads(read_test),
         post("/v1/schedules/preview", schedule, "List a schedule's next slots")
+            .keeps_no_receipt()
             .reads(read_schedule)
             .answers::<Vec<Time>>(200),
     ]

@@ -8,7 +8,12 @@ use crate::reply::{self, Reply};
 use crate::route::{Route, post};
 
 pub fn routes() -> Vec<Route> {
-    vec![post("/v1/check", check, "Say whether a relation holds").reads(read_relation).answers::<Check>(200)]
+    vec![
+        post("/v1/check", check, "Say whether a relation holds")
+            .keeps_no_receipt()
+            .reads(read_relation)
+            .answers::<Check>(200),
+    ]
 }
 
 #[derive(Serialize, JsonSchema)]

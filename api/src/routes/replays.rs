@@ -23,6 +23,7 @@ use crate::route::{Route, post};
 pub fn routes() -> Vec<Route> {
     vec![
         post("/v1/runs/{id}/replay", replay, "Decide a run again from the log")
+            .keeps_no_receipt()
             .reads(|node| read_replay(node, &EveryTool))
             .answers::<Replay>(200),
         runs::starting(post("/v1/runs/{id}/fork", fork, "Start a run that keeps this one's earlier results"))

@@ -23,10 +23,12 @@ pub fn routes() -> Vec<Route> {
     vec![
         get("/v1/agents/{id}/sandbox", layout, "Say how a sandbox is laid out").answers::<SandboxLayout>(200),
         post("/v1/agents/{id}/sandbox/files", upload, "Send a piece of a sandbox's files")
+            .keeps_no_receipt()
             .number("offset", OFFSETS)
             .takes("application/octet-stream", shape_of::<String>())
             .answers_nothing(),
         post("/v1/agents/{id}/sandbox/terminal", type_in, "Type on a sandbox's terminal, or resize it")
+            .keeps_no_receipt()
             .number("rows", SIDES)
             .number("columns", SIDES)
             .takes("application/octet-stream", shape_of::<String>())

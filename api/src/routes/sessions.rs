@@ -16,8 +16,12 @@ use crate::{Api, auth};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        post("/v1/sign-in-links", create_link, "Make a one-time link to the console").answers::<SignInLink>(201),
-        post("/v1/sessions", create, "Start a session, with a key or a link's code").answers::<Session>(201),
+        post("/v1/sign-in-links", create_link, "Make a one-time link to the console")
+            .keeps_no_receipt()
+            .answers::<SignInLink>(201),
+        post("/v1/sessions", create, "Start a session, with a key or a link's code")
+            .keeps_no_receipt()
+            .answers::<Session>(201),
         delete("/v1/sessions/current", end, "End this session").answers_nothing(),
     ]
 }
