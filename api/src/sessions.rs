@@ -1,13 +1,12 @@
 //! The console's passes. A sign-in link's code is traded once for a session, which stands for a key until it expires,
 //! is ended, or the key is deleted. Both are derived, so any worker can check them; only their ends are in the log.
 
-use ring::rand::{SystemRandom, generate};
 use weir_engine::command::{Caller, Command, Idempotency, Request};
 use weir_engine::rows::Row;
 use weir_schemas::log::{Receipt, Role};
 use weir_schemas::time::MINUTE_MS;
 use weir_schemas::{Digest, Id, Name, Refusal, Time};
-use weir_workers::now;
+use weir_workers::{now, random};
 
 use crate::Api;
 use crate::auth::is_same_secret;
@@ -52,10 +51,6 @@ pub struct Pass {
     pub text: String,
 }
 
-fn random() -> [u8; 16] {
-    generate(&SystemRandom::new()).expect("the system has a random source").expose()
-}
-
 /// The admin key is part of it, so that changing that key ends its passes.
 fn secret(api: &Api, claim: &str, key: Option<Id>) -> String {
     let admin_key = if key.is_none() { api.admin_key() } else { "" };
@@ -66,7 +61,7 @@ impl Pass {
     pub fn issue(api: &Api, kind: Kind, key: Option<Id>) -> Pass {
         let expires_at = now().plus(kind.life_ms());
         let holder = key.map_or(ADMIN.to_owned(), |id| hex::encode(id.as_bytes()));
-        let claim = format!("{}{holder}.{}.{}", kind.prefix(), expires_at.0, hex::encode(&random()[..6]));
+        let claim = format!("{}{holder}.{}.{}", kind.prefix(), expires_at.0, hex::encode(random::<6>()));
         Pass { kind, key, expires_at, text: format!("{claim}.{}", secret(api, &claim, key)) }
     }
 

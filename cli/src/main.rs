@@ -9,11 +9,9 @@ mod documents;
 #[cfg(test)]
 mod fuzz;
 mod host;
-mod http;
 mod logging;
 mod nats;
 mod output;
-mod random;
 mod serve;
 mod workstation;
 

@@ -155,12 +155,3 @@ pub(crate) fn read_output(file: impl io::Read) -> io::Result<Vec<u8>> {
     io::Read::read_to_end(&mut file.take(limits::BODY_BYTES as u64 + 1), &mut output)?;
     Ok(output)
 }
-
-pub fn is_loopback(url: &url::Url) -> bool {
-    match url.host() {
-        Some(url::Host::Domain(name)) => name == "localhost",
-        Some(url::Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
-        None => false,
-    }
-}

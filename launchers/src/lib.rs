@@ -4,6 +4,7 @@
 //! A launch has a folder in `live/` from before anything is created until all of it is gone, and its log in `logs/`.
 
 mod container;
+mod http;
 mod launch;
 mod log;
 mod opensandbox;
@@ -27,8 +28,9 @@ use weir_schemas::workstation::TerminalSize;
 use weir_schemas::{Failure, Name, Raw, Refusal, limits};
 
 use self::container::Containers;
+pub use self::http::{ClientCache, client_for, is_loopback};
 use self::launch::Exit;
-pub use self::launch::{Launch, Place, Started, is_loopback};
+pub use self::launch::{Launch, Place, Started};
 pub use self::log::{Log, Piece};
 pub use self::opensandbox::OpenSandbox;
 use self::opensandbox::OpenSandboxes;

@@ -9,14 +9,14 @@ use serde::de::DeserializeOwned;
 use tokio::io::AsyncBufRead;
 use tokio_util::io::StreamReader;
 
-use crate::Fault;
+use crate::{Fault, client_for};
 
 /// For a call that waits for nothing.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-pub fn client() -> ClientBuilder {
-    let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-    builder.connect_timeout(Duration::from_secs(10)).user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
+/// A runtime is reached directly, wherever it is.
+pub fn client(url: &url::Url) -> ClientBuilder {
+    client_for(url).no_proxy()
 }
 
 /// A runtime, as messages name it.

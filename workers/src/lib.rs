@@ -37,7 +37,7 @@ pub use roles::{RoleTable, Roles, SecretTable};
 pub use spicedb::SpiceDb;
 pub use subscription::Subscription;
 pub use telemetry::Traces;
-pub use weir_launchers::is_loopback;
+pub use weir_launchers::{ClientCache, is_loopback};
 pub use worker::{Config, Progress, Worker};
 
 pub fn now() -> weir_schemas::Time {
@@ -50,7 +50,8 @@ pub fn check_namespace(namespace: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn random<const BYTES: usize>() -> [u8; BYTES] {
+/// Bytes that nobody can guess.
+pub fn random<const BYTES: usize>() -> [u8; BYTES] {
     let random = ring::rand::generate(&ring::rand::SystemRandom::new());
     random.expect("the system has a random source").expose()
 }

@@ -47,7 +47,7 @@ impl SpiceDb {
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", key.trim()))
             .context("WEIR_SPICEDB_KEY holds a character that a header cannot")?;
         authorization.set_sensitive(true);
-        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(REQUEST_PATIENCE);
+        let client = weir_launchers::client_for(&write_url).timeout(REQUEST_PATIENCE);
         Ok(SpiceDb { write_url, authorization, client: client.build()? })
     }
 

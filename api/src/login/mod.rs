@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use reqwest::{Method, RequestBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -17,7 +18,7 @@ use weir_schemas::names::excerpt;
 use weir_schemas::time::parse_duration_ms;
 use weir_schemas::tool::secret_name;
 use weir_schemas::{Refusal, limits};
-use weir_workers::{Roles, is_loopback};
+use weir_workers::{ClientCache, Roles, is_loopback};
 
 pub use self::rules::Person;
 use self::rules::Rule;
@@ -41,7 +42,8 @@ pub struct LoginTable {
 pub struct Provider {
     table: LoginTable,
     pub(crate) lifetime_ms: u64,
-    discovered: OnceCell<(reqwest::Client, Metadata)>,
+    clients: ClientCache,
+    discovered: OnceCell<Metadata>,
 }
 
 #[derive(Deserialize)]
@@ -94,23 +96,23 @@ impl LoginTable {
         }
         let lifetime_ms = parse_duration_ms(self.lifetime.as_deref().unwrap_or("12h"));
         let lifetime_ms = lifetime_ms.map_err(|cause| anyhow!("`lifetime`: {cause}"))?;
-        Ok(Provider { table: self, lifetime_ms, discovered: OnceCell::new() })
+        Ok(Provider { table: self, lifetime_ms, clients: ClientCache::default(), discovered: OnceCell::new() })
     }
 }
 
 impl Provider {
-    async fn discover(&self) -> Result<&(reqwest::Client, Metadata), Refusal> {
+    fn request(&self, method: Method, address: &str) -> Result<RequestBuilder, Refusal> {
+        let url = trusted_url(address).ok_or_else(|| failed("names an endpoint that is not https://"))?;
+        Ok(self.clients.get(&url, |builder| builder.timeout(PATIENCE)).map_err(failed)?.request(method, url))
+    }
+
+    async fn discover(&self) -> Result<&Metadata, Refusal> {
         let issuer = self.table.issuer.trim_end_matches('/');
         let discovering = || async {
-            let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE);
-            if trusted_url(issuer).is_some_and(|url| is_loopback(&url)) {
-                builder = builder.no_proxy();
-            }
-            let client = builder.build().map_err(failed)?;
-            let metadata: Metadata =
-                parse(read(client.get(format!("{issuer}/.well-known/openid-configuration"))).await?)?;
+            let request = self.request(Method::GET, &format!("{issuer}/.well-known/openid-configuration"))?;
+            let metadata: Metadata = parse(read(request).await?)?;
             match metadata.issuer.trim_end_matches('/') == issuer {
-                true => Ok((client, metadata)),
+                true => Ok(metadata),
                 false => Err(failed(format_args!("calls itself {}; set `issuer` to that", excerpt(&metadata.issuer)))),
             }
         };
@@ -118,9 +120,8 @@ impl Provider {
     }
 
     async fn post(&self, endpoint: &str, fields: &[(&str, &str)]) -> Result<Value, Refusal> {
-        let ((client, metadata), LoginTable { client_id, client_secret, .. }) = (self.discover().await?, &self.table);
-        let mut request =
-            client.post(trusted_url(endpoint).ok_or_else(|| failed("names an endpoint that is not https://"))?);
+        let (metadata, LoginTable { client_id, client_secret, .. }) = (self.discover().await?, &self.table);
+        let mut request = self.request(Method::POST, endpoint)?;
         let mut fields = [fields, &[("client_id", client_id)]].concat();
         let methods = metadata.token_endpoint_auth_methods_supported.as_ref();
         match client_secret {
@@ -138,13 +139,13 @@ impl Provider {
     }
 
     pub(crate) async fn invite(&self) -> Result<Invitation, Refusal> {
-        let endpoint = self.discover().await?.1.device_authorization_endpoint.as_ref();
+        let endpoint = self.discover().await?.device_authorization_endpoint.as_ref();
         let scope = self.table.scopes.as_ref().map_or("openid email profile".to_owned(), |scopes| scopes.join(" "));
         parse(self.post(endpoint.ok_or_else(|| failed("has no device flow"))?, &[("scope", &scope)]).await?)
     }
 
     pub(crate) async fn poll(&self, device_code: &str) -> Result<Progress, Refusal> {
-        let metadata = &self.discover().await?.1;
+        let metadata = self.discover().await?;
         let answer =
             self.post(&metadata.token_endpoint, &[("grant_type", DEVICE_GRANT), ("device_code", device_code)]).await?;
         match answer["error"].as_str() {
@@ -186,7 +187,7 @@ impl Provider {
 }
 
 /// OAuth's errors are JSON too, whatever their status.
-async fn read(request: reqwest::RequestBuilder) -> Result<Value, Refusal> {
+async fn read(request: RequestBuilder) -> Result<Value, Refusal> {
     let lost = |error: reqwest::Error| failed(format_args!("cannot be reached: {}", anyhow!(error).root_cause()));
     let (mut response, mut body) =
         (request.header("accept", "application/json").send().await.map_err(lost)?, Vec::new());

@@ -6,7 +6,6 @@
 mod jwt;
 pub mod spiffe;
 
-use ring::rand::SystemRandom;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use weir_engine::delegation;
@@ -86,7 +85,7 @@ impl<'a> Issuer<'a> {
         };
         let actors = chain.iter().rev().skip(1);
         let act = actors.fold(Value::Null, |earlier, actor| without_nulls(json!({"sub": name(actor), "act": earlier})));
-        let unique: [u8; 16] = ring::rand::generate(&SystemRandom::new()).expect("a random source").expose();
+        let unique = weir_workers::random::<16>();
         self.keys.sign(&without_nulls(json!({
             "iss": spiffe::trust_domain(&self.worker.namespace),
             "sub": name(root),

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
 use ring::digest::{SHA256, digest};
 use url::Url;
+use weir_launchers::client_for;
 
 use super::binary::NAME;
-use crate::{http, output};
+use crate::output;
 
 const RELEASES: &str = "https://github.com/nats-io/nats-server/releases/download";
 const VERSION: &str = "v2.12.8";
@@ -25,7 +26,9 @@ pub async fn fetch(scratch: &Path) -> Result<PathBuf> {
     let file_name = format!("{stem}.tar.gz");
     output::say(format!("Fetching {file_name} from {}.", release.host_str().unwrap_or_default()));
 
-    let client = http::client_for(&release).read_timeout(READ_TIMEOUT).build()?;
+    // GitHub keeps a release's files on another host.
+    let client =
+        client_for(&release).redirect(reqwest::redirect::Policy::default()).read_timeout(READ_TIMEOUT).build()?;
     let sums = download(&client, release.join("SHA256SUMS")?).await?;
     let sums = String::from_utf8_lossy(&sums);
     let expected = sums.lines().filter_map(|line| line.split_once(' ')).find(|(_, name)| name.trim() == file_name);

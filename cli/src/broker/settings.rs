@@ -6,8 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use weir_workers::random;
 
-use crate::{data_dir, random};
+use crate::data_dir;
 
 /// The broker's whole environment. These two trade its memory against its processor time: it collects garbage when
 /// its heap has grown by `GOGC` percent, and sooner as it nears `GOMEMLIMIT`, which is a soft limit.
@@ -46,10 +47,10 @@ impl Settings {
         }
         let mut settings = Self {
             port: 0,
-            server_name: format!("weir-{}", random::token()),
-            private_password: random::token(),
-            public_password: random::token(),
-            operator_password: random::token(),
+            server_name: format!("weir-{}", token()),
+            private_password: token(),
+            public_password: token(),
+            operator_password: token(),
         };
         settings.move_to_free_port(directory)?;
         Ok(settings)
@@ -60,7 +61,7 @@ impl Settings {
     }
 
     pub fn move_to_free_port(&mut self, directory: &Path) -> Result<()> {
-        let random_port = |_| PORTS.start + u16::from_le_bytes(random::bytes()) % (PORTS.end - PORTS.start);
+        let random_port = |_| PORTS.start + u16::from_le_bytes(random()) % (PORTS.end - PORTS.start);
         self.port = PORTS.map(random_port).find(|port| is_free(*port)).context("no port on 127.0.0.1 is free")?;
         data_dir::write_private(&directory.join(SETTINGS_FILE), &serde_json::to_vec_pretty(self)?)
     }
@@ -119,4 +120,9 @@ accounts {{
 
 fn is_free(port: u16) -> bool {
     TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()
+}
+
+/// 128 bits, in characters that need no escaping anywhere.
+fn token() -> String {
+    hex::encode(random::<16>())
 }

@@ -11,17 +11,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use reqwest::header::{self, HeaderMap, HeaderValue};
-use reqwest::{RequestBuilder, Response, StatusCode, redirect};
+use reqwest::{RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
+use weir_launchers::client_for;
 use weir_schemas::limits::PAGE_MOST;
+use weir_workers::random;
 
 pub use self::event_stream::EventStream;
 pub use self::login::Login;
 pub use self::problem::Problem;
 pub use self::target::{Target, variable};
-use crate::{http, output, random};
+use crate::output;
 
 /// Long enough for another worker to take over, or for a broker to restart.
 const RETRY_PATIENCE: Duration = Duration::from_secs(30);
@@ -63,8 +65,7 @@ impl Client {
         if let Some(tenant) = tenant {
             headers.insert("x-tenant-id", tenant.try_into().context("--tenant is not a tenant's id")?);
         }
-        // A redirect would turn a POST into a GET, and its answer would pass for success.
-        let http = http::client_for(&base).default_headers(headers).redirect(redirect::Policy::none()).build()?;
+        let http = client_for(&base).default_headers(headers).build()?;
         Ok(Self { http, base, tenant: tenant.map(str::to_owned) })
     }
 
@@ -100,7 +101,8 @@ impl Client {
     }
 
     pub async fn post(&self, route: Route, body: &Value) -> Result<Value> {
-        Ok(self.call(self.http.post(route.0).header("idempotency-key", random::token()).json(body)).await?.1)
+        let key = hex::encode(random::<16>());
+        Ok(self.call(self.http.post(route.0).header("idempotency-key", key).json(body)).await?.1)
     }
 
     /// For an answer that takes as long as the log is long. It is asked for once.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::{Assembly, Plan, files, ledger};
-use crate::{output, random};
+use crate::output;
 
 const FOLDER: &str = ".weir-worktrees";
 /// Keeps the folder, and this file in it, out of the repository's status.
@@ -46,7 +46,7 @@ impl Worktree {
         let (top, commit) = found.rsplit_once('\n').context(needs)?;
         let repository = fs::canonicalize(top)?;
         ensure!(files::is_direct(&repository, Path::new(FOLDER)), "{FOLDER} is a link; weir needs a folder there");
-        let branch = format!("{}-{}", name.replace('.', "-"), hex::encode(random::bytes::<4>()));
+        let branch = format!("{}-{}", name.replace('.', "-"), hex::encode(weir_workers::random::<4>()));
         Ok(Worktree { prefix: project.strip_prefix(&repository)?.into(), repository, branch, commit: commit.into() })
     }
 

@@ -53,6 +53,7 @@ mod opensandbox;
 mod outcomes;
 mod outside_broker;
 mod pods;
+mod proxies;
 mod readme;
 mod relations;
 mod replay;

@@ -40,6 +40,13 @@ impl Tour {
         templates.filter(fits).min_by_key(|template| template.matches('{').count()).expect(path)
     }
 
+    fn takes(&self, method: &str, target: &str, shared_parameter: &str) -> bool {
+        let operation = &self.document["paths"][self.template_of(target.split('?').next().unwrap())][method];
+        operation["parameters"]
+            .items()
+            .contains(&json!({"$ref": format!("#/components/parameters/{shared_parameter}")}))
+    }
+
     fn assert_meets(&self, schema: &Value, value: &Value, what: &str) {
         assert!(!self.schemas.source()["properties"][schema.to_string()].is_null(), "{what} is not described");
         let checked = self.schemas.check(&Raw::of(&json!({schema.to_string(): value})), "");
@@ -64,6 +71,9 @@ impl Tour {
         }
         let response = &operation["responses"][reply.status.to_string()];
         assert!(!response.is_null(), "{what} answered {}", reply.status);
+        for name in ["Link", "Log-Offset", "Log-Ended"] {
+            assert!(reply.header(name).is_empty() || !response["headers"][name].is_null(), "{what} answered {name}");
+        }
         match reply.header("content-type").split(';').next().unwrap() {
             "" => assert!(response["content"].is_null(), "{what}"),
             "application/json" => {
@@ -76,7 +86,13 @@ impl Tour {
 
     fn send(&self, method: &str, target: &str, body: Value) -> Value {
         let sent = Some(&body).filter(|body| !body.is_null());
-        let reply = self.admin.send(&method.to_uppercase(), target, sent.map_or_else(String::new, Value::to_string));
+        let keyed = self.admin.with_header("Idempotency-Key", &hex::encode(weir_workers::random::<16>()));
+        let reply = keyed.send(&method.to_uppercase(), target, sent.map_or_else(String::new, Value::to_string));
+        // A webhook's keys are apart from any caller's.
+        if method == "post" && !target.contains("/hooks/") {
+            let has_receipt = keyed.poke("/v1/agents/nobody/pause").status == 409;
+            assert_eq!(self.takes(method, target, "idempotency"), has_receipt, "the receipt of {target}");
+        }
         self.check(method, target, sent, reply)
     }
 
@@ -318,6 +334,25 @@ fn methods_and_keys_are_asked_for_as_described() {
         }
     }
     tour.assert_meets(&problem, &weir.post("/v1/agents", json!({})).is(422), "a problem");
+}
+
+#[test]
+fn headers_are_described_where_they_count() {
+    let (_weir, _model, tour) = start();
+    for path in
+        ["/oauth/token", "/oauth/introspect", "/oauth/device", "/oauth/device/token", "/v1/agents/a/sandbox/terminal"]
+    {
+        assert!(!tour.takes("post", path, "idempotency") && !tour.takes("post", path, "trace"), "{path}");
+    }
+    for path in ["/spawn", "/hooks/a/b", "/v1/agents/a/runs"] {
+        assert!(tour.takes("post", path, "idempotency") && tour.takes("post", path, "trace"), "{path}");
+    }
+    for path in ["/v1/events", "/v1/agents/{id}/events", "/v1/runs/{id}/events"] {
+        let operation = &tour.document["paths"][path]["get"];
+        operation["parameters"].matching(json!({"name": "Last-Event-ID", "in": "header"})).only();
+        operation["parameters"].matching(json!({"name": "after"})).only()["schema"]["description"].mentions("latest");
+        assert!(operation["responses"]["200"]["headers"]["Events-After"].is_object(), "{path}");
+    }
 }
 
 #[test]

@@ -17,7 +17,8 @@ use url::Url;
 use weir_schemas::{Digest, Failure, limits};
 
 pub use self::files::pack_folders;
-use crate::launch::{Exit, IMAGE_PORT, Surroundings, is_loopback};
+use crate::http::is_loopback;
+use crate::launch::{Exit, IMAGE_PORT, Surroundings};
 use crate::rest::{self, Api, PATIENCE, passing};
 use crate::{Attempt, Fault, GRACE, Launch, Launcher, Place, Started, log};
 
@@ -89,9 +90,10 @@ impl Containers {
 
     /// With no version in the path, since no one version suits both an old Podman and a new Docker.
     pub fn long_call(&self, method: Method, path: &str) -> RequestBuilder {
-        let build = || rest::client().tls_certs_only([]).unix_socket(self.socket.clone()).pool_max_idle_per_host(0);
+        let url = Url::parse(&format!("http://localhost/{path}")).expect("any text is a path");
+        let build = || rest::client(&url).unix_socket(self.socket.clone()).pool_max_idle_per_host(0);
         let client = self.client.get_or_init(|| build().build().expect("a client with no TLS has nothing to load"));
-        client.request(method, format!("http://localhost/{path}"))
+        client.request(method, url)
     }
 
     pub fn call(&self, method: Method, path: &str) -> RequestBuilder {

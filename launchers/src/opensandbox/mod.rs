@@ -71,7 +71,7 @@ impl OpenSandboxes {
                 HeaderValue::try_from(key).map_err(|_| anyhow::anyhow!("OpenSandbox's key is not a key"))?,
             );
         }
-        let client = if url.scheme() == "http" { rest::client().tls_certs_only([]) } else { rest::client() }.build()?;
+        let client = rest::client(&url).build()?;
         Ok(OpenSandboxes {
             api: Api(format!("OpenSandbox at {}", url.origin().ascii_serialization())),
             url,

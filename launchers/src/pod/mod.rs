@@ -14,7 +14,8 @@ use weir_schemas::names::check_name;
 use weir_schemas::{Failure, Name};
 
 use self::objects::{AGENT_ANNOTATION, CONTAINER, HOST_LABEL, Pod, Status, pod_name, service_name};
-use crate::launch::{Exit, IMAGE_PORT, is_loopback};
+use crate::http::is_loopback;
+use crate::launch::{Exit, IMAGE_PORT};
 use crate::rest::{self, Api, PATIENCE, passing};
 use crate::{Attempt, Fault, Launch, Launcher, Place, Started, log};
 
@@ -45,7 +46,7 @@ impl Pods {
             "pods cannot reach weir at {weir_url}; set --agent-url to where they can"
         );
         check_name(&cluster.namespace).map_err(|cause| anyhow::anyhow!("the Kubernetes namespace {cause}"))?;
-        let mut client = rest::client();
+        let mut client = rest::client(&cluster.url);
         if let Some(path) = &cluster.ca_file {
             let pem = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
             client = client.tls_certs_only(Certificate::from_pem_bundle(&pem)?);

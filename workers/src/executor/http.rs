@@ -1,8 +1,6 @@
 //! A tool call as an HTTP request: in weir's own format, or shaped for any REST API.
 
 use std::error::Error;
-use std::sync::OnceLock;
-use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Method, Request, Response};
@@ -11,6 +9,7 @@ use url::Url;
 use weir_engine::command::CallOutcome;
 use weir_engine::effect::ToolCall;
 use weir_engine::evaluate::parse;
+use weir_launchers::ClientCache;
 use weir_schemas::expression::{Budget, Context, Escaping, Halt, Value, plain_text};
 use weir_schemas::names::excerpt;
 use weir_schemas::tool::{Endpoint, Rest, Transport, expand_secrets};
@@ -20,30 +19,19 @@ use super::Shared;
 use super::call::{self, Attempt};
 use super::secrets::Secrets;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Made on first use, since loading the system's certificates is slow.
 #[derive(Default)]
 pub struct Clients {
-    pooled: OnceLock<Result<Client, String>>,
+    pooled: ClientCache,
     /// For writes. A server may close a kept connection just as it is used, which would leave the outcome unknown.
-    unpooled: OnceLock<Result<Client, String>>,
+    unpooled: ClientCache,
 }
 
 impl Clients {
-    pub fn get(&self, is_repeatable: bool) -> Result<&Client, Failure> {
-        let build = || {
-            // A redirect would take the call, and its secrets, to a place that no admin named.
-            let builder = Client::builder().redirect(reqwest::redirect::Policy::none()).retry(reqwest::retry::never());
-            let builder =
-                builder.connect_timeout(CONNECT_TIMEOUT).user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")));
-            builder
-                .pool_max_idle_per_host(if is_repeatable { limits::CALLS_IN_FLIGHT_PER_TOOL } else { 0 })
-                .build()
-                .map_err(|error| describe(&error))
-        };
-        let client = if is_repeatable { &self.pooled } else { &self.unpooled }.get_or_init(build);
-        client.as_ref().map_err(|cause| Failure::new("tool_error", format!("cannot set up HTTP: {cause}")))
+    pub fn get(&self, url: &Url, is_repeatable: bool) -> Result<&Client, Failure> {
+        let (cache, most_idle) =
+            if is_repeatable { (&self.pooled, limits::CALLS_IN_FLIGHT_PER_TOOL) } else { (&self.unpooled, 0) };
+        let client = cache.get(url, |builder| builder.retry(reqwest::retry::never()).pool_max_idle_per_host(most_idle));
+        client.map_err(|error| Failure::new("tool_error", format!("cannot set up HTTP: {}", describe(error))))
     }
 }
 
@@ -51,9 +39,9 @@ pub async fn send(shared: &Shared, call: &ToolCall, args: Raw, endpoint: &Endpoi
     let secrets = Secrets::read(&endpoint.secrets).map_err(CallOutcome::Failed)?;
     let failed =
         |failure: Failure| CallOutcome::Failed(Failure { message: secrets.redact(&failure.message), ..failure });
-    let client = shared.clients.get(call.intent.repeatable).map_err(failed)?;
     let mut request =
         build_request(call, &args, endpoint, rest, &secrets).map_err(|halt| failed(halt.into_failure()))?;
+    let client = shared.clients.get(request.url(), call.intent.repeatable).map_err(failed)?;
     if let Some(traceparent) = call::traceparent(shared, call).and_then(|text| HeaderValue::try_from(text).ok()) {
         request.headers_mut().entry("traceparent").or_insert(traceparent);
     }

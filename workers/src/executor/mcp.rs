@@ -161,11 +161,12 @@ fn resolve(connection: &McpConnection, clients: &Clients) -> Result<(Target, Sec
                 })
             };
             let parsed = url::Url::parse(&expand(url)).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url = parsed.ok_or_else(|| unusable(format!("`{url}` does not give an http:// or https:// URL")))?;
             Target::Http(Endpoint {
-                url: parsed.ok_or_else(|| unusable(format!("`{url}` does not give an http:// or https:// URL")))?,
                 headers: headers.iter().map(header).collect::<Result<_, _>>()?,
-                pooled: clients.get(true)?.clone(),
-                unpooled: clients.get(false)?.clone(),
+                pooled: clients.get(&url, true)?.clone(),
+                unpooled: clients.get(&url, false)?.clone(),
+                url,
             })
         }
     };

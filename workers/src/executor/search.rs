@@ -85,7 +85,7 @@ struct Query {
 pub async fn send(shared: &Shared, call: &ToolCall, args: Raw) -> Attempt {
     let search = shared.worker.services.search.as_ref().ok_or_else(|| CallOutcome::Failed(not_configured()))?;
     let query = read_query(&args).map_err(CallOutcome::Failed)?;
-    let (client, secrets) = (shared.clients.get(true).map_err(CallOutcome::Failed)?, search.secrets());
+    let (client, secrets) = (shared.clients.get(&search.url, true).map_err(CallOutcome::Failed)?, search.secrets());
     let request = search.request(client, &query).header(ACCEPT, "application/json").build();
     let unbuilt = |error: reqwest::Error| Failure::new("tool_error", error.without_url().to_string());
     let request = request.map_err(unbuilt).map_err(CallOutcome::Failed)?;

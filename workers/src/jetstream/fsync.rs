@@ -74,8 +74,7 @@ async fn report_at(text: &str) -> Result<(String, Value)> {
     let url = url.context("a broker's monitoring address must be like http://host:8222")?;
     let name = url.origin().ascii_serialization();
     let fetch = async {
-        let client = reqwest::Client::builder().no_proxy().timeout(PATIENCE);
-        let client = if url.scheme() == "http" { client.tls_certs_only([]) } else { client };
+        let client = weir_launchers::client_for(&url).no_proxy().timeout(PATIENCE);
         let response = client.build()?.get(url.join("jsz")?).send().await.map_err(reqwest::Error::without_url)?;
         let report: Value = response.json().await.unwrap_or_default();
         ensure!(report["server_id"].is_string(), "it is not the monitoring port of a nats-server");

@@ -159,7 +159,7 @@ fn client(url: &Url, compresses: bool) -> Result<Client> {
     }
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
     headers.extend(compresses.then_some((CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
-    let mut builder = Client::builder().default_headers(headers).redirect(reqwest::redirect::Policy::none());
+    let mut builder = weir_launchers::client_for(url).default_headers(headers);
     builder = match number(of_exporter("TIMEOUT"), 10_000)? {
         0 => builder,
         timeout_ms => builder.timeout(Duration::from_millis(timeout_ms)),
@@ -169,8 +169,6 @@ fn client(url: &Url, compresses: bool) -> Result<Client> {
             let trusted = Certificate::from_pem_bundle(&pem).ok().filter(|trusted| !trusted.is_empty());
             builder.tls_certs_only(trusted.context("OTEL_EXPORTER_OTLP_CERTIFICATE names no PEM certificate")?)
         }
-        // Loading the system's certificates is slow.
-        None if url.scheme() == "http" => builder.tls_certs_only([]),
         None => builder,
     };
     let own: Vec<_> =
@@ -179,9 +177,5 @@ fn client(url: &Url, compresses: bool) -> Result<Client> {
         let unusable = "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and _CLIENT_KEY must name a PEM certificate and its key";
         builder = builder.identity(Identity::from_pem(&own.join(&b'\n')).context(unusable)?);
     }
-    builder = if weir_launchers::is_loopback(url) { builder.no_proxy() } else { builder };
-    builder
-        .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
-        .build()
-        .context("cannot set up the export of traces")
+    builder.build().context("cannot set up the export of traces")
 }

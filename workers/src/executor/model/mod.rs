@@ -147,8 +147,8 @@ impl Model {
     }
 
     async fn send(&self, body: Vec<u8>) -> Result<Response, CallOutcome> {
-        let request =
-            self.authorize(self.clients.get(true).map_err(CallOutcome::Failed)?.post(self.settings.endpoint.clone()));
+        let url = &self.settings.endpoint;
+        let request = self.authorize(self.clients.get(url, true).map_err(CallOutcome::Failed)?.post(url.clone()));
         let sent = request.header(CONTENT_TYPE, "application/json").body(body).send().await;
         let mut response =
             sent.map_err(|error| self.lost(&format!("cannot be reached: {}", describe(&error.without_url()))))?;

@@ -13,7 +13,7 @@ impl Model {
         let mut url = settings.endpoint.join(if settings.api == ModelApi::OpenAi { "../models" } else { "models" })?;
         url.set_query(settings.endpoint.query());
         let origin = url.origin().ascii_serialization();
-        let client = self.clients.get(true).map_err(|failure| anyhow!(failure.message))?;
+        let client = self.clients.get(&url, true).map_err(|failure| anyhow!(failure.message))?;
         let sent = self.authorize(client.get(url)).send().await;
         let response = sent.map_err(|error| anyhow!("cannot reach {origin}: {}", anyhow!(error).root_cause()))?;
         let status = response.status();
