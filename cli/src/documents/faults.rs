@@ -56,6 +56,12 @@ impl Fault {
         Self { path: Some(pointer.to_owned()), ..self }
     }
 
+    /// On one line, for a warning.
+    pub fn brief(&self) -> String {
+        let place = self.file.iter().cloned().chain(self.line.map(|line| line.to_string()));
+        one_line(&format!("{} {}", place.map(|part| part + ":").collect::<String>(), self.message))
+    }
+
     fn render(&self) -> Text {
         let title = match self.path.as_deref() {
             None | Some("") => one_line(&self.message),

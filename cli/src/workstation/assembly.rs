@@ -15,20 +15,25 @@ use weir_schemas::workstation::{Named, Platform};
 
 use super::catalogue::{HOOKS, SETTINGS, SKILLS, SUBAGENTS};
 use super::edits::Piece;
+use super::scripts::Scripts;
 use super::{Catalogue, File, Loaded, hooks, servers};
 use crate::documents::{self, Document, Faults};
 
 pub const INSTRUCTIONS: &str = "AGENTS.md";
 pub const CLAUDE_INSTRUCTIONS: &str = "CLAUDE.md";
-const CLAUDE_SETTINGS: &str = ".claude/settings.json";
+pub const CLAUDE_SETTINGS: &str = ".claude/settings.json";
 const CODEX_SETTINGS: &str = ".codex/config.toml";
+/// Programs leave these in a folder, and change them in a copy.
+const LITTER: [&str; 3] = [".git", ".DS_Store", "__pycache__"];
 
 #[derive(Default)]
 pub struct Assembly {
     /// What goes into the files that the user may have too.
     pub(super) pieces: BTreeMap<PathBuf, Vec<Piece>>,
-    /// Each skill, hook and subagent, by its folder or file. One is copied whole or not at all.
+    /// Each skill, subagent and hook's script, by its folder or file. One is copied whole or not at all.
     pub(super) bundles: BTreeMap<PathBuf, Vec<File>>,
+    /// Those of its skills, and of its hooks that have scripts.
+    pub(super) folders: BTreeSet<PathBuf>,
     /// Those that its MCP servers cannot do without.
     pub variables: BTreeSet<Name>,
     pub warnings: Vec<String>,
@@ -135,6 +140,7 @@ impl Assembler<'_> {
             return Err(self.loaded.fault(named, &format!("another skill already goes to {}", target.display())));
         }
         let files = self.copy(named, source.parent().unwrap_or(&source), &target)?;
+        self.assembly.folders.insert(target.clone());
         self.assembly.bundles.insert(target, files);
         Ok(())
     }
@@ -159,9 +165,12 @@ impl Assembler<'_> {
         let target = Path::new(".claude/hooks").join(&named.name);
         let mut scripts = self.copy(named, source.parent().unwrap_or(&source), &target)?;
         scripts.retain(|file| file.path != target.join("hook.json"));
-        let events = hooks::read_events(&Document::read(&source)?, &target, &scripts)?;
+        let (file, warnings) = (Document::read(&source)?, &mut self.assembly.warnings);
+        let events = hooks::read_events(&file, &Scripts { folder: &target, files: &scripts }, warnings)?;
         merge(&mut self.settings, json!({"hooks": events}));
-        self.assembly.bundles.insert(target, scripts);
+        self.assembly.folders.extend((!scripts.is_empty()).then_some(target));
+        // The hook is registered whatever its folder holds already, so each script that is missing must be written.
+        self.assembly.bundles.extend(scripts.into_iter().map(|script| (script.path.clone(), vec![script])));
         Ok(())
     }
 
@@ -172,7 +181,7 @@ impl Assembler<'_> {
     fn read_tree(&mut self, source: &Path, target: &Path) -> Result<Vec<File>> {
         let mut files = Vec::new();
         let walk = WalkDir::new(source).follow_links(true).sort_by_file_name().into_iter();
-        for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
+        for entry in walk.filter_entry(|entry| !LITTER.iter().any(|name| entry.file_name() == *name)) {
             let entry = entry?;
             let (path, metadata) = (entry.path(), fs::metadata(entry.path())?);
             if entry.path_is_symlink() {

@@ -94,13 +94,16 @@ impl Catalogue {
         }
     }
 
-    /// How many definitions it has, and all that keeps any of them from being assembled.
+    /// How many definitions it has, and all that keeps any of them from being spawned.
     pub fn check(&self) -> (usize, Faults) {
         let (names, mut faults) = (self.definitions(), Faults::default());
         for loaded in names.iter().filter_map(|name| self.load(name)) {
-            if let Err(more) = loaded.and_then(|loaded| Assembly::of(&loaded, loaded.definition.platform)) {
-                faults.extend(more);
-            }
+            let assembled = loaded.and_then(|loaded| {
+                let misplaced = loaded.definition.check_workspace(None).err();
+                faults.extend(misplaced.map(|fault| loaded.place(&fault).into()).unwrap_or_default());
+                Assembly::of(&loaded, loaded.definition.platform)
+            });
+            faults.extend(assembled.err().unwrap_or_default());
         }
         (names.len(), faults)
     }
@@ -131,6 +134,10 @@ impl Catalogue {
 impl Loaded {
     pub fn fault(&self, named: &Named, message: &str) -> Faults {
         self.document.fault(&named.pointer, message).into()
+    }
+
+    pub fn place(&self, fault: &weir_schemas::Fault) -> Fault {
+        self.document.fault(&fault.path, &fault.message)
     }
 
     pub fn locate(&self, shelf: &Shelf, named: &Named) -> Result<PathBuf, Faults> {

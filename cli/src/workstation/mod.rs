@@ -8,12 +8,14 @@ mod assembly;
 mod catalogue;
 mod edits;
 mod files;
+mod home;
 mod hooks;
 mod ledger;
 mod moves;
 pub mod needs;
 mod plan;
 mod project;
+mod scripts;
 mod servers;
 mod worktree;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::assembly::{CLAUDE_INSTRUCTIONS, INSTRUCTIONS};
 use super::edits::{self, Added, Layer, Piece, digest};
@@ -89,7 +89,10 @@ impl Plan {
         let within = |path: &Path| real_parent.join(path.strip_prefix(parent).unwrap_or(path));
         let real = within(place);
         let digests: BTreeMap<_, _> = bundle.iter().map(|file| (within(&file.path), digest(&file.bytes))).collect();
-        if root.join(&real).symlink_metadata().is_ok() {
+        // A folder that holds only other files, such as a log or a cache, is free.
+        if digests.keys().any(|path| root.join(path).symlink_metadata().is_ok())
+            || root.join(&real).symlink_metadata().is_ok_and(|found| !found.is_dir())
+        {
             let is_same = |file: &File| {
                 files::read(&root.join(within(&file.path))).is_ok_and(|found| found.as_ref() == Some(&file.bytes))
             };
@@ -97,7 +100,9 @@ impl Plan {
                 self.warnings.push(format!("{} differs from the catalogue's, and is kept as it is", real.display()));
             }
         } else {
-            files::resolve(root, &real)?;
+            for path in digests.keys() {
+                ensure!(files::resolve(root, path)? == *path, "cannot write {} through a link", path.display());
+            }
             ledger.bundles.insert(real.clone(), digests.clone());
             bundle.iter().for_each(|file| self.change(within(&file.path), None, Some(file.bytes.clone()), file.mode));
         }

@@ -82,6 +82,7 @@ mod workspace_search;
 mod workspace_tools;
 mod workstation_commands;
 mod workstation_files;
+mod workstation_hooks;
 mod workstation_moves;
 mod workstation_platforms;
 mod workstation_worktrees;

@@ -117,6 +117,18 @@ fn a_sandbox_is_created_closed_filled_run_and_removed() {
 }
 
 #[test]
+fn with_no_task_it_fails_before_anything_is_sent() {
+    let (server, bench) = (stand_in(), Bench::new());
+    let weir = Weir::configure().args(&["--opensandbox", &server.url]);
+    let weir = weir.env("WEIR_OPENSANDBOX_KEY", "sandbox-key").started();
+    bench.define_with("image = 'agent:1'");
+    let refused = bench.cli(&weir, &["spawn", "job"]).exits(1);
+    assert!(refused.stderr.contains("give --task"), "{}", refused.stderr);
+    assert_eq!(weir.get("/v1/agents").pluck("/status"), json!(["failed"]));
+    assert!(server.calls().iter().all(|call| call.method == "GET"));
+}
+
+#[test]
 #[ignore = "needs Python with opensandbox-server, named by OPENSANDBOX_PYTHON"]
 fn the_requests_fit_the_servers_own_models() {
     let (calls, scratch) = (requests(), Scratch::new());

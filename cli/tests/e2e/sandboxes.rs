@@ -15,14 +15,14 @@ fn podman() -> Option<Podman> {
 }
 
 fn request(env: Value, sandbox: Value) -> Value {
-    let definition =
-        json!({"harness": {"name": "job"}, "env": json!({"workspace": "sandbox", "image": "shell"}).with(env)});
+    let definition = json!({"harness": {"name": "job"}, "env": json!({"workspace": "sandbox", "image": "shell", "command": ["sh"]}).with(env)});
     json!({"workstation": {"definition": definition, "path": "/srv/other", "sandbox": sandbox}})
 }
 
 #[test]
 fn a_definition_only_asks_and_the_server_grants() {
-    let config = "[secrets.TEAM]\n[secrets.PAGER]\n[roles.member]\nsecrets = ['TEAM']\negress = ['127.0.0.1:81']\ntenants = ['acme']";
+    let config = "[secrets.BOUND]\nenv = 'SOURCE'\nhosts = ['api.example.com']\n\
+                  [secrets.TEAM]\n[secrets.PAGER]\n[roles.member]\nsecrets = ['TEAM']\negress = ['127.0.0.1:81']\ntenants = ['acme']";
     let weir = Weir::configure().config(config).env("TEAM", "team-value").env("UNLISTED", "value").started();
     let (member, stranger) = (weir.user("member", "acme", "user-1"), weir.user("member", "globex", "user-2"));
     let secret = |name: &str| request(json!({"secrets": {"keys": [name]}}), json!({}));
@@ -34,12 +34,15 @@ fn a_definition_only_asks_and_the_server_grants() {
         (&stranger, secret("TEAM"), "secret_not_granted"),
         (&*weir, secret("PAGER").with(json!({"role": "member"})), "secret_not_granted"),
         (&*weir, secret("WEIR_ADMIN_KEY"), "secret_not_granted"),
+        (&*weir, secret("SOURCE"), "secret_not_granted"),
         (&member, egress("localhost:82"), "egress_not_granted"),
         (&stranger, egress("127.0.0.1:81"), "egress_not_granted"),
     ] {
         client.post("/spawn", body).refused(403, code);
     }
-    member.post("/spawn", request(json!({"image": null}), json!({}))).invalid_at(&["/workstation/definition"]);
+    member
+        .post("/spawn", request(json!({"image": null}), json!({})))
+        .invalid_at(&["/workstation/definition/env/image"]);
     assert_eq!(weir.get("/v1/agents"), json!([]));
 
     for (client, body, code) in [
@@ -114,6 +117,7 @@ fn the_project_is_mounted_and_the_workstation_assembled_beside_it() {
     assert_eq!(bench.read("project/AGENTS.md"), "The project's own rules.\n");
 
     bench.define_with("image = 'localhost/agent:1'");
+    assert!(bench.output(&weir, &["--input", r#"{"task": "mend"}"#]).starts_with("-p -- mend\n"));
     let (agent, run) = bench.spawn(&weir, &["--platform", "codex", "--task", "x"]);
     weir.ends(&run, "failed").has(failure("exit_code"));
     weir.prints(&agent, "cannot run `codex` in this image");
@@ -276,4 +280,15 @@ fn a_project_that_holds_the_servers_secrets_is_refused() {
     bench.write("project/data/connection.json", "{}");
     let refused = finish(bench.aim(weir_command(), &weir).args(["spawn", "job"]).env("WEIR_DATA", "data")).exits(1);
     assert!(refused.stderr.contains("with weir's keys"), "{}", refused.stderr);
+}
+
+#[test]
+fn a_project_is_refused_if_the_server_that_the_spawn_starts_keeps_its_keys_there() {
+    let desk = Desk::without_server();
+    let (data, folder) = (desk.weir.data(), desk.weir.path(""));
+    desk.define("boxed", "[env]\nworkspace = 'sandbox'\nimage = 'base'");
+    assert!(data.starts_with(&folder) && !data.exists());
+    let refused = finish(desk.command(&["spawn", "boxed"]).current_dir(folder)).exits(1);
+    assert!(refused.stderr.contains("with weir's keys"), "{}", refused.stderr);
+    assert_eq!(desk.run(&["status", "--json"]).exits(0).json(), json!([]));
 }

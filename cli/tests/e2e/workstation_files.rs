@@ -149,6 +149,32 @@ fn later_edits_are_kept() {
 }
 
 #[test]
+fn what_is_left_in_a_folder_keeps_no_skill_or_script_from_being_written() {
+    let desk = Desk::new();
+    desk.shelve("harnesses/claude-code/hooks/guard/rules.txt", "None.");
+    desk.shelve("registries/skills/label/.DS_Store", "the catalogue's");
+    let agent = desk.spawn("triage");
+    for stray in ["hooks/guard/hook.log", "skills/label/.DS_Store", "skills/reproduce/scripts/__pycache__/a.pyc"] {
+        desk.write(format!(".claude/{stray}"), "stray");
+    }
+    desk.write(".claude/hooks/guard/rules.txt", "Mine.");
+    let assembled = desk.files();
+    desk.stop(&agent);
+    let left = desk.files();
+    let again = desk.run(&["spawn", "triage"]).exits(0);
+    assert_eq!(again.stderr.matches("warning").count(), 1, "{}", again.stderr);
+    assert_shows(&again.stderr, &["guard/rules.txt differs"]);
+    assert_eq!(desk.files(), assembled);
+    desk.stop(again.stdout.trim());
+    assert_eq!(desk.files(), left);
+
+    let (scripts, outside) = (desk.project.join(".claude/skills/reproduce/scripts"), desk.weir.path("outside"));
+    fs::rename(&scripts, &outside).unwrap();
+    symlink(&outside, scripts).unwrap();
+    assert_shows(&desk.run(&["spawn", "triage"]).exits(1).stderr, &["leads out of the project"]);
+}
+
+#[test]
 fn a_file_that_cannot_be_read_stops_a_spawn_or_a_stop_before_any_change() {
     let desk = lived_in();
     let (before, agent) = (desk.files(), desk.spawn("triage"));

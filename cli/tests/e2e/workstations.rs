@@ -123,6 +123,41 @@ fn overriding_the_workspace_warns_and_asks() {
 }
 
 #[test]
+fn a_sandboxs_keys_need_a_named_workspace_and_a_sandbox_needs_an_image() {
+    let desk = Desk::new();
+    for key in ["image = 'base'", "egress = []", "timeout = '1h'", "host = 'shed'", "command = ['sh']"] {
+        desk.define("vague", &format!("[env]\n{key}"));
+        for command in [&["spawn", "vague"][..], &["spawn", "vague", "--dry"]] {
+            assert_shows(&desk.run(command).exits(1).stderr, &["vague.toml:4:", "workspace = \"sandbox\""]);
+        }
+    }
+    let definition = json!({"worker": {"name": "vague"}, "compute": {"egress": []}});
+    let request = json!({"workstation": {"definition": definition, "path": "/work"}});
+    desk.weir.post("/spawn", request).invalid_at(&["/workstation/definition/compute/egress"]);
+    desk.define("boxed", "[env]\nworkspace = 'sandbox'");
+    assert_shows(&desk.run(&["doctor"]).exits(1).stderr, &["vague.toml:4:", "boxed.toml:3:", "needs an `image`"]);
+    assert_shows(&desk.run(&["spawn", "boxed"]).exits(1).stderr, &["boxed.toml:3:", "needs an `image`"]);
+    assert_shows(&desk.run(&["spawn", "boxed", "--dry"]).exits(0).stderr, &["boxed.toml:3:", "needs an `image`"]);
+    assert!(!desk.run(&["list"]).exits(0).stdout.contains("faulty"));
+    assert_eq!((desk.files().len(), desk.weir.get("/v1/agents")), (0, json!([])));
+
+    desk.define("plain", "[env]\nworkspace = 'bare'\negress = []");
+    assert_shows(&desk.run(&["spawn", "plain"]).exits(0).stderr, &["nothing confines `plain`", "`egress`"]);
+    assert_shows(&desk.run(&["spawn", "vague", "--bare"]).exits(0).stderr, &["nothing confines `vague`"]);
+}
+
+#[test]
+fn another_host_and_a_variable_that_a_sandbox_will_lack_are_warnings() {
+    let desk = Desk::without_server();
+    let boxed = "[shared]\nmcps = ['tracker']\n[env]\nworkspace = 'sandbox'\nimage = 'base'\nhost = 'inhouse'";
+    let warnings = |host| desk.run(&["spawn", "boxed", "--dry", "--host", host]).exits(0).stderr;
+    desk.define("boxed", boxed);
+    assert_shows(&warnings("other"), &["--host other overrides", "inhouse", "does not get TRACKER_TOKEN"]);
+    desk.define("boxed", &format!("{boxed}\n[env.secrets]\nkeys = ['TRACKER_TOKEN']"));
+    assert!(!warnings("inhouse").contains("warning"));
+}
+
+#[test]
 fn missing_variables_tools_and_versions_are_warnings() {
     let desk = Desk::new();
     let programs =
@@ -176,7 +211,7 @@ fn a_member_spawns_a_definition_but_runs_nothing_and_replaces_nothing() {
     let weir = &desk.weir;
     weir.template("triage", json!([say("hi")]), json!({"oauthScopes": ["ledger"]}));
     let (template, marker) = (weir.get("/v1/templates/triage"), weir.path("marker"));
-    desk.define("triage", &format!("[env]\ncommand = ['touch', '{}']", marker.display()));
+    desk.define("triage", &format!("[env]\nworkspace = 'bare'\ncommand = ['touch', '{}']", marker.display()));
     let (member, viewer) = (weir.user("member", "acme", "dev"), weir.user("viewer", "acme", "guest"));
     let spawn_with = |key: &str| finish(desk.command(&["spawn", "triage", "--json"]).env("WEIR_API_KEY", key));
     assert_shows(&spawn_with(viewer.key()).exits(1).stderr, &["forbidden"]);

@@ -15,6 +15,9 @@ use crate::time::parse_duration_ms;
 #[derive(Debug, Default)]
 pub struct Compute {
     pub workspace: Workspace,
+    pub(super) names_workspace: bool,
+    /// Those that are given of the keys that only a sandbox heeds.
+    pub sandbox_keys: Vec<&'static str>,
     pub runtimes: Vec<Requirement>,
     pub tools: Vec<Requirement>,
     pub required_vars: Vec<Name>,
@@ -45,8 +48,11 @@ pub struct Egress {
 }
 
 impl Compute {
-    pub(super) fn read(mut fields: Fields, infers_credentials: bool) -> Compute {
-        let workspace = fields.optional("workspace").map_or(Some(Workspace::Bare), |node| node.choice(Workspace::ALL));
+    pub(super) fn read<'a>(mut fields: Fields<'a>, infers_credentials: bool) -> Compute {
+        let named = fields.optional("workspace");
+        let workspace = named.as_ref().map_or(Some(Workspace::Bare), |node| node.choice(Workspace::ALL));
+        let mut sandbox_keys = Vec::new();
+        let mut for_sandbox = |fields: &mut Fields<'a>, key| fields.optional(key).inspect(|_| sandbox_keys.push(key));
         let secrets = fields.optional("secrets").and_then(|node| match workspace {
             _ if infers_credentials => {
                 node.fault("is not declared with [worker]: the credentials are the ${VARIABLES} of its MCP servers")
@@ -56,14 +62,14 @@ impl Compute {
             }
             _ => Some(node.fields()?.list("keys", |key| key.checked(check_variable))),
         });
-        let command = fields.optional("command").and_then(|argv| match argv.text() {
+        let command = for_sandbox(&mut fields, "command").and_then(|argv| match argv.text() {
             "[]" => argv.fault("must name a program"),
             _ => {
                 argv.must_meet(|| json!({"minItems": 1}));
                 Some(argv.list(read_text))
             }
         });
-        let timeout_ms = fields.optional("timeout").and_then(|node| match node.parsed(parse_duration_ms)? {
+        let timeout_ms = for_sandbox(&mut fields, "timeout").and_then(|node| match node.parsed(parse_duration_ms)? {
             0 => node.fault("must be longer than 0"),
             duration_ms => Some(duration_ms),
         });
@@ -72,12 +78,16 @@ impl Compute {
             runtimes: fields.entries("runtimes").into_iter().filter_map(read_runtime).collect(),
             tools: fields.list("tools", |tool| tool.parsed(Requirement::parse)),
             required_vars: fields.list("required_vars", |name| name.checked(check_variable)),
-            image: fields.optional("image").and_then(|node| node.checked(check_image)),
-            host: fields.optional("host").and_then(|node| node.name()),
-            egress: fields.list("egress", |rule| rule.parsed(Egress::parse)),
+            image: for_sandbox(&mut fields, "image").and_then(|node| node.checked(check_image)),
+            host: for_sandbox(&mut fields, "host").and_then(|node| node.name()),
+            egress: for_sandbox(&mut fields, "egress")
+                .map(|node| node.list(|rule| rule.parsed(Egress::parse)))
+                .unwrap_or_default(),
             secrets: secrets.unwrap_or_default(),
             timeout_ms,
             command,
+            names_workspace: named.is_some(),
+            sandbox_keys,
         }
     }
 }

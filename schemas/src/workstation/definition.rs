@@ -1,9 +1,9 @@
 //! Reads a definition, in either of its two forms.
 
-use super::{Compute, Platform};
+use super::{Compute, Platform, Workspace};
 use crate::names::check_type_name;
 use crate::reader::{Fields, Node, check_label};
-use crate::{Name, limits};
+use crate::{Fault, Name, limits};
 
 /// The two forms' names for the same three tables: who it is, what it is given, and where it runs.
 const HARNESS_FORM: [&str; 3] = ["harness", "shared", "env"];
@@ -95,6 +95,22 @@ impl Definition {
             platform,
             models,
         })
+    }
+
+    /// Whether it can be spawned in the workspace that is `asked` for, or else in its own. This is no part of reading
+    /// it, since asking for one can mend the fault.
+    pub fn check_workspace(&self, asked: Option<Workspace>) -> Result<(), Fault> {
+        let Compute { workspace, names_workspace, sandbox_keys, image, .. } = &self.compute;
+        let (key, message) = match (asked.or(names_workspace.then_some(*workspace)), sandbox_keys.last()) {
+            (Some(Workspace::Sandbox), _) if image.is_none() => ("image", "a sandbox needs an `image`"),
+            (None, Some(key)) => (
+                *key,
+                "is only for a sandbox, and the default workspace is bare; name it, as in `workspace = \"sandbox\"`",
+            ),
+            _ => return Ok(()),
+        };
+        let [.., place] = if self.infers_credentials { WORKER_FORM } else { HARNESS_FORM };
+        Err(Fault { path: format!("/{place}/{key}"), message: message.to_owned() })
     }
 
     /// One platform's model means nothing to another, so the general `model` counts only on the definition's own.

@@ -95,6 +95,9 @@ impl Workstation {
         let options = fields.nested("sandbox").map(SandboxOptions::read);
         let document = fields.required("definition")?;
         let definition = Definition::read(&document)?;
+        if let Err(Fault { path, message }) = definition.check_workspace(workspace) {
+            document.report(format!("{}{path}", document.path), message);
+        }
         let workspace = workspace.unwrap_or(definition.compute.workspace);
         let sandbox = match (workspace, options) {
             (Workspace::Sandbox, options) => Some(document.check(options.unwrap_or_default().complete(&definition))?),

@@ -51,20 +51,22 @@ impl SandboxOptions {
         self.secrets.extend(definition.compute.secrets.iter().cloned());
         self.secrets.sort();
         self.secrets.dedup();
-        match &definition.compute.image {
-            None => Err("needs an `image` to run in a sandbox".to_owned()),
-            _ if self.secrets.len() > limits::SECRETS_PER_SANDBOX => {
-                Err(format!("has more than {} secrets", limits::SECRETS_PER_SANDBOX))
-            }
-            _ => Ok(self),
+        match self.secrets.len() > limits::SECRETS_PER_SANDBOX {
+            true => Err(format!("has more than {} secrets", limits::SECRETS_PER_SANDBOX)),
+            false => Ok(self),
         }
     }
 }
 
 impl Definition {
+    /// Empty if the agent would have neither a task nor a terminal to be given one on.
     pub fn sandbox_command(&self, platform: Platform, task: Option<&str>, has_terminal: bool) -> Vec<String> {
         if let Some(command) = &self.compute.command {
             return command.clone();
+        }
+        let task = task.filter(|task| !task.trim().is_empty());
+        if task.is_none() && !has_terminal {
+            return Vec::new();
         }
         let mut command = vec![platform.program().to_owned()];
         let unattended: &[&str] =

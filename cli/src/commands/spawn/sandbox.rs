@@ -1,14 +1,15 @@
 //! `weir spawn` of a workstation in a sandbox.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use weir_schemas::limits;
-use weir_schemas::workstation::{Platform, SANDBOX_HOME, TerminalSize};
+use weir_schemas::workstation::{SANDBOX_HOME, TerminalSize};
 
 use super::workstation::{Request, print_preview};
 use crate::client::{Client, Login};
@@ -18,23 +19,16 @@ use crate::output;
 use crate::workstation::{File, archive};
 
 const START_POLL: Duration = Duration::from_millis(50);
-/// The ways that a hook's command names its script, as JSON spells them.
-const PROJECT_HOOKS: [&str; 4] =
-    ["$CLAUDE_PROJECT_DIR", "${CLAUDE_PROJECT_DIR}", "$CLAUDE_PROJECT_DIR\\\"", "${CLAUDE_PROJECT_DIR}\\\""];
 
 pub async fn run(request: Request<'_>) -> Result<()> {
     let (options, definition) = (request.options, &request.loaded.definition);
     let (compute, common) = (&definition.compute, &options.common);
-    if compute.image.is_none() {
-        let fault = format!("`{}` names no `image`, which a sandbox needs", definition.name);
-        ensure!(options.dry, fault);
-        output::warn(fault);
-    }
     let mut secrets = request.secrets();
     if definition.infers_credentials {
         secrets.extend(compute.required_vars.iter().cloned());
     }
-    for name in compute.required_vars.iter().filter(|name| !secrets.contains(*name)) {
+    let needed: BTreeSet<_> = compute.required_vars.iter().chain(&request.assembly.variables).cloned().collect();
+    for name in needed.difference(&secrets) {
         output::warn(format!("a sandbox does not get {name} from this shell; add it to `keys` under [env.secrets]"));
     }
     let host = options.host.as_deref().or(compute.host.as_deref());
@@ -48,27 +42,23 @@ pub async fn run(request: Request<'_>) -> Result<()> {
         "egress": compute.egress.iter().map(ToString::to_string).collect::<Vec<_>>(),
         "secrets": secrets,
     });
-    let files = files_for_home(&request)?;
+    let files = request.assembly.files_for_home(request.platform)?;
     if options.dry {
         shown["files"] = files.iter().map(describe).collect();
         common.present(&shown, print_plan);
         return Ok(());
     }
 
-    for private in [common.target.directory().ok(), Login::path()].into_iter().flatten() {
-        let is_inside = private.canonicalize().is_ok_and(|private| private.starts_with(&request.project));
-        ensure!(
-            !is_inside,
-            "the agent would get {}, with weir's keys; spawn from a folder without it",
-            private.display()
-        );
-    }
+    check_holds_no_keys(&request)?;
     output::say(format!("It may reach: {}. Its secrets: {}.", list(&shown["egress"]), list(&shown["secrets"])));
     let client = common.target.connect_or_start().await?;
+    // A server that has just started has made its directory.
+    check_holds_no_keys(&request)?;
     let identity = whoami::identify(&client).await.context("a sandbox needs a login; see `weir login --help`")?;
     let own_terminal = attach::own_size().filter(|_| !common.json);
     // With nothing to do, the agent would wait for a person, who can attach later.
-    let is_idle = options.task.is_none() && compute.command.is_none();
+    let task = options.task.as_deref().or_else(|| options.input.as_ref()?.get("task")?.as_str());
+    let is_idle = task.is_none_or(|task| task.trim().is_empty()) && compute.command.is_none();
     let may_mount = identity["role"] == "admin" && host.is_none();
     let mut body = request.body(&client, &request.project).await?;
     body["host"] = json!(host);
@@ -104,25 +94,16 @@ pub async fn run(request: Request<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The workstation as a user's own settings, which leaves the project's files as they are and in force.
-fn files_for_home(request: &Request) -> Result<Vec<File>> {
-    let mut files = request.assembly.files_over(tempfile::tempdir()?.path())?;
-    // It only imports AGENTS.md, and Claude Code asks before it imports from outside the project.
-    files.retain(|file| file.path != Path::new("CLAUDE.md"));
-    for file in &mut files {
-        if request.platform == Platform::Codex && file.path == Path::new("AGENTS.md") {
-            file.path = PathBuf::from(".codex/AGENTS.md");
-        } else if request.platform == Platform::ClaudeCode && file.path == Path::new("AGENTS.md") {
-            file.path = PathBuf::from(".claude/CLAUDE.md");
-        } else if file.path == Path::new(".claude/settings.json") {
-            let at_home = |text: String, root: &str| {
-                let home = root.replace("CLAUDE_PROJECT_DIR", "HOME");
-                text.replace(&format!("{root}/.claude/hooks/"), &format!("{home}/.claude/hooks/"))
-            };
-            file.bytes = PROJECT_HOOKS.into_iter().fold(String::from_utf8(file.bytes.clone())?, at_home).into_bytes();
-        }
+fn check_holds_no_keys(request: &Request) -> Result<()> {
+    for private in [request.options.common.target.directory().ok(), Login::path()].into_iter().flatten() {
+        let is_inside = private.canonicalize().is_ok_and(|private| private.starts_with(&request.project));
+        ensure!(
+            !is_inside,
+            "the agent would get {}, with weir's keys; spawn from a folder without it",
+            private.display()
+        );
     }
-    Ok(files)
+    Ok(())
 }
 
 fn describe(file: &File) -> Value {

@@ -13,6 +13,7 @@ use weir_schemas::workstation::{ASSEMBLED_SIGNAL, Platform, Workspace};
 use super::Options;
 use crate::client::Client;
 use crate::display::{DIFF_TIME_LIMIT, count, items, one_line, print_fields, text};
+use crate::documents::Faults;
 use crate::output::{self, BAD, FAINT, GOOD, PENDING, PLAIN, Text};
 use crate::workstation::{Assembly, Ledger, Loaded, Plan, Project, Worktree, needs};
 
@@ -39,6 +40,13 @@ pub async fn run(options: &Options, loaded: Loaded, project: PathBuf) -> Result<
         options.host.is_none() || workspace == Workspace::Sandbox,
         "only a sandbox runs on a --host; add --sandbox"
     );
+    if let Err(fault) = definition.check_workspace(options.workspace()).map_err(|fault| loaded.place(&fault)) {
+        // A sandbox's files can be shown before it has an image.
+        if !(options.dry && workspace == Workspace::Sandbox) {
+            return Err(Faults::from(fault).report(options.common.json));
+        }
+        output::warn(fault.brief());
+    }
     let assembly = Assembly::of(&loaded, platform).map_err(|faults| faults.report(options.common.json))?;
     let request = Request { options, loaded, assembly, workspace, platform, project };
     request.assembly.warnings.iter().for_each(output::warn);
@@ -81,6 +89,15 @@ impl Request<'_> {
         if self.platform != definition.platform {
             let (own, asked) = (definition.platform.name(), self.platform.name());
             output::warn(format!("--platform {asked} overrides `{name}`, and leaves out all that is only for {own}"));
+        }
+        if let (Some(own), Some(asked)) = (&definition.compute.host, &self.options.host)
+            && own != asked
+        {
+            output::warn(format!("--host {asked} overrides the host of `{name}`, which is {own}"));
+        }
+        if self.workspace != Workspace::Sandbox && !definition.compute.sandbox_keys.is_empty() {
+            let keys = definition.compute.sandbox_keys.join("`, `");
+            output::warn(format!("nothing confines `{name}` outside a sandbox, and its `{keys}` will be ignored"));
         }
         let (own, asked) = (definition.compute.workspace, self.workspace.name());
         if self.workspace == own {
