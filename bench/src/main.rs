@@ -10,6 +10,7 @@ mod figures;
 mod http;
 mod load;
 mod process;
+mod receiver;
 mod restate;
 mod round;
 mod runs;

@@ -1,5 +1,6 @@
 //! The `corners` command: everything but the headline workload, at a full size and at a tenth of it.
 
+mod backup;
 mod cli;
 mod cron;
 mod history;
@@ -15,6 +16,7 @@ mod search;
 mod spawns;
 mod sse;
 mod start;
+mod traces;
 mod workstation;
 
 use std::path::Path;
@@ -75,6 +77,10 @@ enum Corner {
     Overload,
     /// A bare spawn of a workstation and its stop, as the catalogue, the definition and the project grow
     Workstation,
+    /// Verifying, backing up and restoring
+    Backup,
+    /// Runs with and without OpenTelemetry traces
+    Traces,
 }
 
 impl Corner {
@@ -90,7 +96,8 @@ impl Corner {
             Self::Cron => (100, "slots"),
             Self::Launches => (200, "processes"),
             Self::History => (1_000_000, "finished runs"),
-            Self::Rebuild => (200_000, "finished runs"),
+            Self::Rebuild | Self::Backup => (200_000, "finished runs"),
+            Self::Traces => (100_000, "runs"),
             Self::Sse => (1_000, "subscribers"),
             Self::Replay | Self::Long => (10_000, "steps"),
             Self::Cli | Self::Start => (10_000, "finished runs"),
@@ -114,6 +121,8 @@ impl Corner {
             Self::Start => start::measure(setup).await,
             Self::Long => long::measure(setup).await,
             Self::Workstation => workstation::measure(setup).await,
+            Self::Backup => backup::measure(setup).await,
+            Self::Traces => traces::measure(setup).await,
             Self::Launches => launches::measure(setup).await,
         }
     }

@@ -24,7 +24,7 @@ const SLOW_TOOL_RUNS_PER_SECOND: f64 = 1_024.0;
 
 pub async fn measure(Setup { binary, size: times, scale }: Setup<'_>) -> Result<Vec<Figure>> {
     let (times, length) = (times as f64, OFFERED_FOR.mul_f64(scale).max(2 * MEASURED_FOR));
-    let slow = WeirWithTool::start_with(binary, SLOW_TOOL).await?;
+    let slow = WeirWithTool::beside(Weir::start(binary).await?, SLOW_TOOL).await?;
     let offer = Offer { clients: CROWD, per_second: times * SLOW_TOOL_RUNS_PER_SECOND, length, backs_off: false };
     let mut figures = offer.make("slow tool", &slow.weir, 1, SLOW_TOOL_RUNS_PER_SECOND).await?;
     drop(slow);

@@ -2,13 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use async_nats::Client;
 use futures_util::StreamExt;
-use httparse::Status;
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 
 use super::check::Write;
 use crate::cluster::network::ROUTER;
@@ -46,7 +44,8 @@ pub struct Agents {
 pub async fn serve(api: &Endpoint, brokers: &[Client]) -> Result<(Agents, Writes)> {
     let (writes, listener) = (Writes::default(), TcpListener::bind((ROUTER, 0)).await?);
     let over_http = json!({"kind": "http", "url": format!("http://{}", listener.local_addr()?)});
-    tokio::spawn(serve_http(listener, writes.clone()));
+    let noted = writes.clone();
+    tokio::spawn(crate::receiver::serve(listener, move |body| noted.note(body)));
     for client in brokers {
         let calls = client.queue_subscribe("weir.default.tools.*", "tools".to_owned()).await?;
         tokio::spawn(serve_nats(client.clone(), calls, writes.clone()));
@@ -99,29 +98,6 @@ async fn serve_nats(client: Client, mut calls: async_nats::Subscriber, writes: W
             // A client whose broker is away stops taking replies, and the calls behind this one must still be noted.
             let client = client.clone();
             tokio::spawn(async move { client.publish(reply, output.to_string().into()).await });
-        }
-    }
-}
-
-async fn serve_http(listener: TcpListener, writes: Writes) {
-    while let Ok((stream, _)) = listener.accept().await {
-        tokio::spawn(answer(stream, writes.clone()));
-    }
-}
-
-async fn answer(mut stream: TcpStream, writes: Writes) -> Result<()> {
-    let mut received = Vec::with_capacity(1_024);
-    loop {
-        ensure!(stream.read_buf(&mut received).await? > 0, "the caller went away");
-        let mut headers = [httparse::EMPTY_HEADER; 24];
-        let mut head = httparse::Request::new(&mut headers);
-        let Status::Complete(head_bytes) = head.parse(&received)? else { continue };
-        let length = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
-        if received.len() == head_bytes + str::from_utf8(length.context("no length")?.value)?.parse::<usize>()? {
-            writes.note(&received[head_bytes..]);
-            return Ok(stream
-                .write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 2\r\n\r\n{}")
-                .await?);
         }
     }
 }

@@ -50,7 +50,9 @@ struct ConnectionFile {
 /// The binary, out of reach of the caller's own settings. Where to find nats-server is no such setting.
 fn command(binary: &Path) -> Command {
     let mut command = Command::new(binary);
-    workspace::remove_variables(&mut command, |name| name.starts_with("WEIR_") && name != "WEIR_NATS_SERVER");
+    workspace::remove_variables(&mut command, |name| {
+        (name.starts_with("WEIR_") && name != "WEIR_NATS_SERVER") || name.starts_with("OTEL_")
+    });
     command
 }
 
@@ -59,9 +61,18 @@ pub fn message(sender: &str, thread: &str, text: &str) -> Value {
 }
 
 impl Stopped {
+    pub fn new(binary: &Path) -> Result<Self> {
+        Ok(Self { binary: binary.to_owned(), data: workspace::scratch()? })
+    }
+
     pub async fn start(self) -> Result<Weir> {
+        self.start_with(&[]).await
+    }
+
+    pub async fn start_with(self, variables: &[(&str, &str)]) -> Result<Weir> {
         let Self { binary, data } = self;
         let mut serve = command(&binary);
+        serve.envs(variables.iter().copied());
         serve.args(["serve", "--listen", "127.0.0.1:0", "--data"]).arg(data.path());
         let began = Instant::now();
         let mut server = Server::spawn("weir", &mut serve)?;
@@ -85,7 +96,7 @@ impl Stopped {
 
 impl Weir {
     pub async fn start(binary: &Path) -> Result<Self> {
-        Stopped { binary: binary.to_owned(), data: workspace::scratch()? }.start().await
+        Stopped::new(binary)?.start().await
     }
 
     pub fn stop(mut self, signal: Signal) -> Result<Stopped> {

@@ -14,7 +14,7 @@ use super::Weir;
 use crate::http::{Endpoint, excerpt};
 use crate::load::{CROWD, Until};
 use crate::process::Worker;
-use crate::round::{self, Case, Engine};
+use crate::round::{self, Case, Engine, Round};
 use crate::tool::OUTPUT;
 
 pub struct WeirWithTool {
@@ -35,12 +35,11 @@ pub fn tool_steps(count: usize) -> Value {
 
 impl WeirWithTool {
     pub async fn start(binary: &Path) -> Result<Self> {
-        Self::start_with(binary, Duration::ZERO).await
+        Self::beside(Weir::start(binary).await?, Duration::ZERO).await
     }
 
     /// The tool takes `delay` over each call.
-    pub async fn start_with(binary: &Path, delay: Duration) -> Result<Self> {
-        let weir = Weir::start(binary).await?;
+    pub async fn beside(weir: Weir, delay: Duration) -> Result<Self> {
         weir.register_nats_tool("work").await?;
         let mut tool = Command::new(std::env::current_exe()?);
         tool.args(["tool", &weir.nats_url, "weir.default.tools.work", "--delay-ms", &delay.as_millis().to_string()]);
@@ -49,10 +48,10 @@ impl WeirWithTool {
     }
 
     /// Adds finished three-step runs of a new agent.
-    pub async fn fill(&mut self, runs: usize) -> Result<()> {
+    pub async fn fill(&mut self, runs: usize) -> Result<Round> {
         let case = Case { steps: 3, clients: CROWD };
         let request = self.request(case.steps).await?;
-        round::measure(self, &request, case, Until::Sent(runs)).await.map(drop)
+        round::measure(self, &request, case, Until::Sent(runs)).await
     }
 
     /// A server that holds this many finished runs.
