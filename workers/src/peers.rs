@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use async_nats::{Client, Message, Request, RequestError, RequestErrorKind};
+use async_nats::{Message, Request, RequestError, RequestErrorKind};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use weir_schemas::log::{FRAME_BODY_BYTES, decode, encode};
 use weir_schemas::{Digest, Refusal};
 
-use crate::jetstream::Objects;
+use crate::jetstream::{Account, Objects};
 use crate::leadership::{Door, Reply, Word};
 use crate::{Worker, random};
 
@@ -38,14 +38,19 @@ async fn pack(objects: &Objects, value: &impl Serialize) -> (Vec<u8>, Option<Str
 
 /// A question that gets no answer, or is given up, leaves nothing in the object store.
 pub async fn request(
-    (client, objects): (&Client, &Arc<Objects>),
+    (account, objects): (&Account, &Arc<Objects>),
     subject: String,
     question: &impl Serialize,
     patience: Duration,
 ) -> Result<Message, RequestError> {
     let (payload, stored) = pack(objects, question).await;
     let _stored = stored.map(|name| Stored(objects.clone(), name));
-    client.send_request(subject, Request::new().payload(payload.into()).timeout(Some(patience))).await
+    let request = Request::new().payload(payload.into()).timeout(Some(patience));
+    tokio::select! {
+        biased;
+        reply = account.client.send_request(subject, request) => reply,
+        () = account.disconnected() => Err(RequestErrorKind::Other.into()),
+    }
 }
 
 struct Stored(Arc<Objects>, String);
@@ -57,9 +62,9 @@ impl Drop for Stored {
     }
 }
 
-pub async fn reply((client, objects): (&Client, &Objects), request: &Message, answer: &impl Serialize) {
+pub async fn reply((account, objects): (&Account, &Objects), request: &Message, answer: &impl Serialize) {
     if let Some(subject) = request.reply.clone() {
-        drop(client.publish(subject, pack(objects, answer).await.0.into()).await);
+        drop(account.client.publish(subject, pack(objects, answer).await.0.into()).await);
     }
 }
 
@@ -80,7 +85,7 @@ pub async fn serve(worker: &Arc<Worker>, leader: Digest, door: Door) -> Result<i
             let (worker, door) = (worker.clone(), door.clone());
             tokio::spawn(async move {
                 if let Some(answer) = answer(&worker, &door, &request.payload).await {
-                    reply((&worker.private.client, &worker.objects), &request, &answer).await;
+                    reply((&worker.private, &worker.objects), &request, &answer).await;
                 }
             });
         }
@@ -98,7 +103,7 @@ async fn answer(worker: &Worker, door: &Door, payload: &[u8]) -> Option<Reply> {
 }
 
 pub async fn tell(worker: &Worker, leader: Digest, word: Word, patience: Duration) -> Option<Reply> {
-    match request((&worker.private.client, &worker.objects), subject(worker, leader), &word, patience).await {
+    match request((&worker.private, &worker.objects), subject(worker, leader), &word, patience).await {
         Ok(reply) => unpack(&worker.objects, &reply.payload).await,
         Err(error) => (error.kind() == RequestErrorKind::NoResponders).then_some(Reply::NotLeader),
     }

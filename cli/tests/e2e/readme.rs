@@ -9,7 +9,7 @@ use crate::support::*;
 const PREAMBLE: &str = r#"
 cargo() {
   case "$*" in
-    "run --release -- demo") weir demo --exit ;;
+    "run -- demo") weir demo --exit ;;
     "test --workspace" | "install --locked --path cli") ;;
     *) return 1 ;;
   esac

@@ -112,15 +112,12 @@ impl Link {
         question: &impl Serialize,
         patience: Duration,
     ) -> Option<Result<T, Refusal>> {
-        let reply = tokio::select! {
-            reply = peers::request((&self.account.client, &self.objects), subject, question, patience) => reply.ok()?,
-            () = self.account.disconnected() => return None,
-        };
+        let reply = peers::request((&self.account, &self.objects), subject, question, patience).await.ok()?;
         unpack(&self.objects, &reply.payload).await
     }
 
     async fn reply(&self, request: &Message, answer: Result<impl Serialize, Refusal>) {
-        peers::reply((&self.account.client, &self.objects), request, &answer).await;
+        peers::reply((&self.account, &self.objects), request, &answer).await;
     }
 
     /// Asks until a leader answers.

@@ -26,7 +26,7 @@ const FULL_BYTES: usize = FRAME_BODY_BYTES / 2;
 /// While this many calls wait for their turn, a commit takes only so many requests. Starting a run is quicker than
 /// finishing one, so under overload the starts would take the time that the backlog needs.
 const BACKLOG_CALLS: usize = 4_096;
-const RATION_REQUESTS: usize = 64;
+const RATION_REQUESTS: usize = 16;
 /// How long deciding goes on before other tasks get a turn.
 const SLICE: Duration = Duration::from_micros(500);
 /// Timers are in wall-clock time, which can jump while this sleeps.
