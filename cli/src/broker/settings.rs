@@ -12,7 +12,7 @@ use crate::data_dir;
 
 /// The broker's whole environment. These two trade its memory against its processor time: it collects garbage when
 /// its heap has grown by `GOGC` percent, and sooner as it nears `GOMEMLIMIT`, which is a soft limit.
-pub const GO_RUNTIME: [(&str, &str); 2] = [("GOGC", "100"), ("GOMEMLIMIT", "1GiB")];
+pub const GO_RUNTIME: [(&str, &str); 2] = [("GOGC", "30"), ("GOMEMLIMIT", "1GiB")];
 
 pub const LOG_FILE: &str = "nats-server.log";
 pub const PID_FILE: &str = "nats-server.pid";
