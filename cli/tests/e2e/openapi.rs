@@ -266,8 +266,8 @@ fn tour_logins_and_sandboxes(tour: &Tour) {
         Weir::configure().args(&["--opensandbox", &server.url]).env("WEIR_OPENSANDBOX_KEY", "sandbox-key").started();
     let definition =
         json!({"harness": {"name": "job"}, "env": {"workspace": "sandbox", "image": "agent", "timeout": "1h"}});
-    let body =
-        json!({"workstation": {"definition": definition, "path": "/", "sandbox": {"upload": true}}, "role": "member"});
+    let workstation = json!({"definition": definition, "path": "/", "sandbox": {"upload": true}});
+    let body = json!({"workstation": workstation, "role": "member", "task": "Look around"});
     let spawned = tour.check("post", "/spawn", Some(&body), weir.post("/spawn", body.clone()));
     let agent = format!("/v1/agents/{}", spawned.text("workloadName"));
     let get = |target: &str| tour.check("get", target, None, weir.fetch(target));

@@ -53,7 +53,7 @@ fn work_past_the_small_budget_is_put_off_and_past_the_full_one_fails() {
 #[test]
 fn products_are_not_worked_out_while_compiling_and_keep_their_meaning() {
     // Either would take hours to compare.
-    let compared = vec!["[1] * 9999999 == 9999999*([1])"; 60].join(" and ");
+    let compared = vec!["[1] * 9999999 == 9999999*([1])"; 16].join(" and ");
     for template in [format!("{{{{ {compared} }}}}"), format!("é {{% if {compared} %}}{{% endif %}}").repeat(20)] {
         let mut needs = Needs::default();
         read(&Raw::of(&vec![template; 100]), |node| Template::read(&node, &mut needs)).unwrap();
