@@ -1,10 +1,12 @@
 //! What a cluster adds: times with no leader, requests that nobody answers, and brokers that are cut off from the rest.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use async_nats::Client;
 use async_nats::jetstream::stream::{Info, Stream};
+use async_nats::{Client, ConnectOptions, ReconnectToServer};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, MissedTickBehavior, sleep};
@@ -71,8 +73,26 @@ pub async fn led_info(stream: &Stream) -> Result<Info> {
     ensure_led(&info).map(|()| info)
 }
 
+/// Set while the client leaves a broker on purpose. Left to itself, it prefers whichever has refused it least often, and
+/// so would return for ever to a useless one that has never been down.
+#[derive(Clone, Default)]
+pub struct Leaving(Arc<AtomicBool>);
+
+impl Leaving {
+    pub fn steer(&self, options: ConnectOptions) -> ConnectOptions {
+        let leaving = self.0.clone();
+        options.reconnect_to_server_callback(move |servers, _| {
+            let any = servers
+                .into_iter()
+                .min_by_key(|_| crate::random::<8>())
+                .filter(|_| leaving.swap(false, Ordering::Relaxed));
+            std::future::ready(any.map(|server| ReconnectToServer { addr: server.addr, delay: None }))
+        })
+    }
+}
+
 /// A broker that is cut off from the others, or has a full disk, still answers pings, so the client would stay with it.
-pub async fn leave_useless_brokers(client: Client) {
+pub async fn leave_useless_brokers(client: Client, leaving: Leaving) {
     let (mut last_well, mut left) = (Instant::now(), None);
     let mut checks = tokio::time::interval_at(Instant::now() + CHECK_PAUSE, CHECK_PAUSE);
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -96,6 +116,7 @@ pub async fn leave_useless_brokers(client: Client) {
                 );
             }
             (last_well, left) = (Instant::now(), broker);
+            leaving.0.store(true, Ordering::Relaxed);
             drop(client.force_reconnect().await);
         }
     }

@@ -55,7 +55,9 @@ impl Account {
     pub async fn connect(access: &Access, namespace: &str) -> Result<Account> {
         let (on_disconnect, disconnects) = watch::channel(());
         let (options, addresses) = access.options()?;
-        let options = options
+        let leaving = cluster::Leaving::default();
+        let options = leaving
+            .steer(options)
             .name("weir")
             .request_timeout(Some(ACK_TIMEOUT))
             // The third that is missed ends the connection, about when the other brokers have replaced this one.
@@ -81,7 +83,7 @@ impl Account {
             max_payload >= LARGEST_MESSAGE_BYTES,
             "NATS at {place} has a max_payload of {max_payload} bytes, and weir needs {LARGEST_MESSAGE_BYTES}"
         );
-        let watchdog = info.cluster.map(|_| tokio::spawn(cluster::leave_useless_brokers(client.clone())));
+        let watchdog = info.cluster.map(|_| tokio::spawn(cluster::leave_useless_brokers(client.clone(), leaving)));
         let watchdog = watchdog.map(|task| Arc::new(AbortOnDropHandle::new(task)));
         let (jetstream, namespace) = (jetstream::new(client.clone()), namespace.to_owned());
         Ok(Account { client, jetstream, namespace, disconnects, watchdog })
